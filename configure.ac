@@ -1,0 +1,45 @@
+AC_PREREQ([2.69])
+AC_INIT([Stitch], [0.1.0], [], [stitch])
+
+# configure deletes core dumps with "rm -f core", which trips over our core/ folder.
+rm() {
+  for stitch_arg; do
+    shift
+    if test "$stitch_arg" != core || test ! -d core; then set -- "$@" "$stitch_arg"; fi
+  done
+  command rm "$@"
+}
+
+AC_CONFIG_SRCDIR([include/stitch/stitch.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_REQUIRE_AUX_FILE([tap-driver.sh])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Werror -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_CXX
+AC_PROG_AWK
+AM_PROG_AR
+LT_INIT([disable-static dlopen])
+PKG_PROG_PKG_CONFIG
+PKG_INSTALLDIR
+
+AC_SEARCH_LIBS([dlopen], [dl], [], [AC_MSG_ERROR([dlopen is missing])])
+AC_CHECK_HEADER([dlpack/dlpack.h], [],
+  [AC_MSG_ERROR([dlpack/dlpack.h is missing (Debian: libdlpack-dev)])])
+PKG_CHECK_MODULES([JANSSON], [jansson >= 2.13])
+
+PKG_CHECK_MODULES([CRITERION], [criterion], [have_criterion=yes], [have_criterion=no])
+AM_CONDITIONAL([HAVE_CRITERION], [test "$have_criterion" = yes])
+PKG_CHECK_MODULES([OPENBLAS], [openblas], [have_openblas=yes], [have_openblas=no])
+AM_CONDITIONAL([HAVE_OPENBLAS], [test "$have_openblas" = yes])
+
+STITCH_CHECK_CUDA
+STITCH_BUILD_FLAGS
+
+AC_SUBST([plugindir], ['${libdir}/stitch/plugins'])
+AC_CONFIG_FILES([Makefile stitch.pc])
+AC_OUTPUT
+
+AC_MSG_NOTICE([CUDA: $have_cuda, blas plugin: $have_openblas, tests: $have_criterion])

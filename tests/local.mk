@@ -1,0 +1,10 @@
+# Every test speaks TAP: Criterion programs end in .test, shell scripts in .sh.
+TEST_EXTENSIONS = .test .sh
+TAP_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver.sh
+TEST_LOG_DRIVER = $(TAP_DRIVER)
+SH_LOG_DRIVER = $(TAP_DRIVER)
+TEST_LOG_COMPILER = $(srcdir)/tests/run
+SH_LOG_COMPILER = $(srcdir)/tests/run bash
+AM_TESTS_ENVIRONMENT = export STITCH_BUILD_DIR='$(abs_builddir)' STITCH_SOURCE_DIR='$(abs_srcdir)' \
+  CC='$(CC)' CXX='$(CXX)' MAKE='$(MAKE)' NVCC='$(NVCC)' SANITIZER_FLAGS='$(SANITIZER_FLAGS)';
+EXTRA_DIST += tests/run
