@@ -89,7 +89,7 @@ include tests/nn/local.mk
 include tests/blas/local.mk
 include tests/llama/local.mk
 include tests/inspect/local.mk
-include tests/run/local.mk
+include tests/runner/local.mk
 include tests/migrate/local.mk
 include tests/check/local.mk
 include tests/release/local.mk
