@@ -1,7 +1,7 @@
 ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include -I$(srcdir)/core -I$(srcdir) \
-  $(JANSSON_CFLAGS) $(CUDA_CPPFLAGS)
+  $(JANSSON_CFLAGS) $(CRITERION_CFLAGS) $(CUDA_CPPFLAGS)
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(WARNING_FLAGS) $(SANITIZER_FLAGS)
 AM_CXXFLAGS = -std=c++17 -pthread -fvisibility=hidden $(WARNING_FLAGS) $(SANITIZER_FLAGS)
 

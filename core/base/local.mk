@@ -1,0 +1,10 @@
+libcore_la_SOURCES += \
+  core/base/arena.c core/base/arena.h \
+  core/base/attr.c core/base/attr.h \
+  core/base/base.h \
+  core/base/memory.c core/base/memory.h \
+  core/base/names.c core/base/names.h \
+  core/base/status.c core/base/status.h \
+  core/base/text.c core/base/text.h \
+  core/base/types.c core/base/types.h \
+  core/base/worklist.c core/base/worklist.h

@@ -124,7 +124,6 @@ typedef struct stitch_call_spec {
   const stitch_pair *metadata;     /* beats that of the scopes; a NULL value removes a key */
   const char *name;                /* for messages and for `after` */
   const char *const *after;        /* names of earlier calls that must finish first */
-  uint64_t version; /* the schema that the rest is written for; 0 for the handler's current one */
 } stitch_call_spec;
 #define STITCH_CALL(...) STITCH_STRUCT(stitch_call_spec, .handler = __VA_ARGS__)
 #define STITCH_PAIRS(...) ((const stitch_pair[]){__VA_ARGS__, {0}})

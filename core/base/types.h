@@ -1,0 +1,30 @@
+/* Tensor types: their sizes and their text. */
+#ifndef STITCH_BASE_TYPES_H
+#define STITCH_BASE_TYPES_H
+
+#include "base/base.h"
+
+/* No value is larger, so that sums of sizes cannot overflow. */
+#define STITCH__MAX_BYTES ((uint64_t)1 << 46)
+
+/* Takes "f32" or "float32". Returns 0 for an unknown name. */
+stitch_dtype stitch__dtype_parse(const char *name, size_t length);
+/* 0 unless `dtype` is exactly one known dtype. */
+size_t stitch__dtype_bytes(stitch_dtype dtype);
+
+/* Checks the dtype, the rank, the sizes and their product. */
+stitch_status stitch__type_check(const stitch_type *type, stitch_error *error);
+/* Of a checked type. */
+uint64_t stitch__type_bytes(const stitch_type *type);
+bool stitch__type_equal(const stitch_type *a, const stitch_type *b);
+
+/* Short texts for messages, returned by value: printf("%s", stitch__type_text(&type).text). */
+typedef struct stitch__text {
+  char text[200];
+} stitch__text;
+
+stitch__text stitch__type_text(const stitch_type *type); /* "f32[2,3]" */
+stitch__text stitch__dtypes_text(stitch_dtype dtypes);   /* "f32|f16", or "any" */
+stitch__text stitch__ranks_text(uint32_t ranks);         /* "2", "1|3", "2+", or "any" */
+
+#endif

@@ -1,0 +1,93 @@
+/* The interface between an executable and the back end of its device. */
+#ifndef STITCH_RECORD_BACKEND_H
+#define STITCH_RECORD_BACKEND_H
+
+#include "plan/plan.h"
+#include "record/site.h"
+
+/* All that a back end knows of an executable, which owns it. */
+typedef struct stitch__work {
+  stitch_device *device;
+  const stitch_allocator *allocator;
+  const stitch_program *program;
+  stitch__site *sites; /* the program's calls, then the copies to its outputs */
+  uint32_t site_count;
+  const stitch__plan *plan; /* replaced only before a `build` */
+  bool eager;               /* there is no plan to follow and no graph: sites run in order */
+  stitch_trace_fn *trace;
+  void *trace_user;
+  stitch_stats stats;    /* the back end counts nodes, graphs and child_graphs */
+  stitch__object *owner; /* keeps all of this alive, for as long as a host's graph needs it */
+} stitch__work;
+
+/* Names the site in the message of a failure. */
+void stitch__blame_site(const stitch__work *work, uint32_t site, stitch_error *error);
+
+/* A back end's graph, and its launches, for one executable. */
+typedef struct stitch__runner stitch__runner;
+struct stitch__recorder;
+
+/* What `enter` changed on this thread, for `leave` to restore. */
+typedef struct stitch__visit {
+  int capture_mode;
+  bool pushed_context;
+} stitch__visit;
+
+/* From `patch`: the graph must be built again, for the reason in the message. */
+#define STITCH__REFUSED STITCH_RECORD_AGAIN
+
+/* `error` is never NULL. All but `close` run between `enter` and `leave`. */
+typedef struct stitch__backend {
+  void (*close)(stitch_device *device); /* frees the device */
+  stitch_status (*allocate)(stitch_device *device, size_t bytes, void **out_buffer,
+                            stitch_error *error);
+  void (*free)(stitch_device *device, void *buffer);
+  stitch_status (*copy)(stitch_device *device, void *to, const void *from, size_t bytes,
+                        stitch_error *error);
+
+  /* The sites exist and hold no commands yet. `work` outlives the runner. */
+  stitch_status (*open_runner)(stitch__work *work, stitch__runner **out_runner,
+                               stitch_error *error);
+  void (*close_runner)(stitch__runner *runner);
+  /* Makes the graph from the plan and from every site's commands, in place of any earlier one.
+   * Until the next `build`, each site keeps the number, kinds and order of its commands. After a
+   * failure of this or of `patch`, a `build` comes before any launch. Eager work gets neither. */
+  stitch_status (*build)(stitch__runner *runner, stitch_error *error);
+  /* Takes over the site's commands that are marked as changed. */
+  stitch_status (*patch)(stitch__runner *runner, uint32_t site, stitch_error *error);
+  /* A failure names the earliest site that failed. */
+  stitch_status (*launch)(stitch__runner *runner, void *stream, stitch_error *error);
+
+  /* The rest is NULL for the CPU, where launches are synchronous and no call needs a fallback. */
+
+  stitch_status (*enter)(stitch_device *device, stitch__visit *out_visit, stitch_error *error);
+  void (*leave)(stitch_device *device, const stitch__visit *visit);
+  /* Says whether all launches have finished, after waiting if `block`, and reports failed calls. */
+  stitch_status (*finish)(stitch__runner *runner, bool block, bool *out_finished,
+                          stitch_error *error);
+  /* Takes over a reference, and releases it when the launches so far have finished. */
+  void (*retire)(stitch__runner *runner, stitch__object *object);
+  /* Checks a kernel launch, and finds its function and the exact size of its arguments. */
+  stitch_status (*resolve_kernel)(const stitch__site *site, const stitch_kernel *kernel,
+                                  stitch__command *command, stitch_error *error);
+  void (*unload_code)(struct stitch__attachment *attachment);
+  /* Records a site that enters by capture or as a host node. */
+  stitch_status (*record_fallback)(stitch__runner *runner, uint32_t site,
+                                   struct stitch__recorder *recorder, stitch_error *error);
+  /* Lets go of what hosts' graphs no longer need. */
+  void (*collect)(stitch_device *device);
+} stitch__backend;
+
+/* The start of each back end's own device. */
+struct stitch_device {
+  const stitch__backend *backend;
+  stitch_device_info info;
+  stitch_allocator allocator;
+  /* The back end fills the members above, and leaves those below zero. */
+  stitch_allocator buffer_allocator;
+  stitch__refs refs;
+  pthread_mutex_t lock; /* guards the attachments */
+  struct stitch__attachment *attachments;
+};
+
+#endif

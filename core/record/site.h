@@ -1,0 +1,35 @@
+/* A call site: one call in one executable, with the commands that it holds now. */
+#ifndef STITCH_RECORD_SITE_H
+#define STITCH_RECORD_SITE_H
+
+#include "program/program.h"
+#include "record/command.h"
+
+typedef struct stitch__site {
+  const stitch__call *call;
+  const stitch_impl *impl;
+  const DLTensor **tensors; /* operands, then results; the executable keeps them current */
+  const stitch_attr *attrs; /* with the present values of parameters */
+  struct stitch__attachment *attachment;
+  void *state;
+  void *scratch;
+  size_t scratch_bytes;
+  stitch_error_slot *error_slot;
+  stitch__command *commands;
+  uint64_t alignment; /* a digest of how its tensors were aligned when it was last recorded */
+  uint32_t command_count;
+  int32_t priority; /* from the key stitch.priority: the higher, the sooner */
+  uint8_t entry;    /* a stitch_entry */
+  uint8_t reason;   /* why it enters that way */
+  bool reshaped;    /* more than addresses and parameters changed since it was last recorded */
+  bool instantiated;
+} stitch__site;
+
+/* What the site's hooks are told. It points into the site and its tensors. */
+stitch_call stitch__site_call(const stitch__site *site);
+
+/* Runs `execute`. `error` is never NULL. */
+stitch_status stitch__site_execute(const stitch__site *site, const stitch_call *call,
+                                   stitch_error *error);
+
+#endif

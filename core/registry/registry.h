@@ -1,0 +1,45 @@
+/* What the rest of the library needs of a registry. */
+#ifndef STITCH_REGISTRY_REGISTRY_H
+#define STITCH_REGISTRY_REGISTRY_H
+
+#include "base/base.h"
+
+#include <pthread.h>
+
+/* A loaded plugin. Its code stays loaded, and its descriptor valid, until the last release. */
+typedef struct stitch__plugin stitch__plugin;
+
+void stitch__plugin_retain(stitch__plugin *plugin);
+void stitch__plugin_release(stitch__plugin *plugin);
+/* True once the registry that loaded it is gone, so that no new call can come to use it. */
+bool stitch__plugin_is_orphan(const stitch__plugin *plugin);
+const stitch_plugin *stitch__plugin_descriptor(const stitch__plugin *plugin);
+const char *stitch__plugin_path(const stitch__plugin *plugin);
+
+/* A validated handler. Every stitch_handler that a registry gives out is the start of one. */
+typedef struct stitch__handler {
+  stitch_handler descriptor; /* a full-size copy, with defaults in canonical form */
+  stitch__plugin *plugin;
+  uint32_t operand_count, result_count, attr_count; /* as declared, a variadic tail counting as 1 */
+  const uint32_t *reuses; /* for each declared result: an operand's index, or STITCH__NONE */
+  pthread_mutex_t *lock;  /* NULL unless it is not reentrant */
+} stitch__handler;
+
+/* Every hook runs between these two. */
+static inline void stitch__handler_enter(const stitch__handler *handler) {
+  if (handler->lock) pthread_mutex_lock(handler->lock);
+}
+
+static inline void stitch__handler_leave(const stitch__handler *handler) {
+  if (handler->lock) pthread_mutex_unlock(handler->lock);
+}
+
+void stitch__registry_retain(stitch_registry *registry);
+/* NULL if there is none of that name. */
+const stitch__handler *stitch__registry_handler(const stitch_registry *registry, const char *name);
+/* Lives as long as the registry. */
+const stitch_allocator *stitch__registry_allocator(const stitch_registry *registry);
+__attribute__((format(printf, 2, 3))) void stitch__registry_log(const stitch_registry *registry,
+                                                                const char *format, ...);
+
+#endif
