@@ -1,0 +1,11 @@
+# What the tools and the examples share. It needs stitch.h alone, so it links with either library:
+#   NAME_LDADD = tools/common/libtools.la libstitch.la
+noinst_LTLIBRARIES += tools/common/libtools.la
+tools_common_libtools_la_SOURCES = \
+  tools/common/tool.c tools/common/tool.h \
+  tools/common/status.c tools/common/status.h \
+  tools/common/options.c tools/common/options.h \
+  tools/common/terminal.c tools/common/terminal.h \
+  tools/common/out_file.c tools/common/out_file.h \
+  tools/common/stats.c tools/common/stats.h
+tools_common_libtools_la_LIBADD = $(JANSSON_LIBS) -lm

@@ -1,0 +1,103 @@
+#include "tools/common/out_file.h"
+#include "tools/common/status.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static stitch_status cannot_write(const char *path, int cause, stitch_error *error) {
+  return FAILURE(error, STITCH_IO_ERROR, "cannot write %s: %s", path,
+                 strerror(cause ? cause : EIO));
+}
+
+static bool is_standard_output(const struct stat *file) {
+  struct stat output;
+  return !fstat(STDOUT_FILENO, &output) && output.st_dev == file->st_dev &&
+         output.st_ino == file->st_ino;
+}
+
+/* Not mkstemp, whose files ignore the umask. Returns a descriptor, or -1 with errno. */
+static int create_temporary(out_file *file) {
+  static unsigned serial;
+  const char *slash = strrchr(file->path, '/');
+  int directory_length = slash ? (int)(slash - file->path + 1) : 0;
+  for (;;) {
+    char *path;
+    if (asprintf(&path, "%.*s.stitch-%d-%u", directory_length, file->path, getpid(), serial++) < 0)
+      return -1;
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (descriptor >= 0) return file->temporary_path = path, descriptor;
+    int cause = errno;
+    free(path);
+    if (cause != EEXIST) return errno = cause, -1;
+  }
+}
+
+/* `old` is NULL if there is no such file yet. Returns a descriptor, or -1 with errno. */
+static int open_descriptor(out_file *file, const char *path, const struct stat *old) {
+  bool to_output = !strcmp(path, "-") || (old && is_standard_output(old));
+  bool replaces = old && S_ISREG(old->st_mode) && !to_output;
+  file->path = replaces ? realpath(path, NULL) : strdup(path);
+  if (!file->path) return -1;
+  if (to_output) return fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+  if (old && !replaces) return open(path, O_WRONLY | O_CLOEXEC);
+  if (replaces && access(path, W_OK)) return -1;
+  int descriptor = create_temporary(file);
+  /* Some file systems have no modes, which is no reason to fail. */
+  if (descriptor >= 0 && replaces) fchmod(descriptor, old->st_mode & 0777);
+  return descriptor;
+}
+
+stitch_status out_file_open(out_file *file, const char *path, stitch_error *error) {
+  *file = (out_file){0};
+  fflush(stdout); /* in case the file is standard output */
+  struct stat old;
+  bool exists = !stat(path, &old);
+  if (!exists && errno != ENOENT) return cannot_write(path, errno, error);
+  int descriptor = open_descriptor(file, path, exists ? &old : NULL);
+  if (descriptor >= 0) file->stream = fdopen(descriptor, "wb");
+  if (file->stream) return STITCH_OK;
+
+  int cause = errno;
+  if (descriptor >= 0) close(descriptor);
+  out_file_discard(file);
+  return cannot_write(path, cause, error);
+}
+
+stitch_status out_file_close(out_file *file, stitch_error *error) {
+  if (!file->stream) return STITCH_OK;
+  bool written = !fflush(file->stream) && !ferror(file->stream) &&
+                 !(file->temporary_path && fsync(fileno(file->stream)) && errno != EINVAL);
+  int cause = errno;
+  if (fclose(file->stream) && written) written = false, cause = errno;
+  file->stream = NULL;
+  if (written) return STITCH_OK;
+  stitch_status status = cannot_write(file->path, cause, error);
+  out_file_discard(file);
+  return status;
+}
+
+stitch_status out_file_commit(out_file *file, stitch_error *error) {
+  stitch_status status = out_file_close(file, error);
+  if (status == STITCH_OK && file->temporary_path) {
+    if (rename(file->temporary_path, file->path)) {
+      status = cannot_write(file->path, errno, error);
+    } else {
+      free(file->temporary_path);
+      file->temporary_path = NULL;
+    }
+  }
+  out_file_discard(file);
+  return status;
+}
+
+void out_file_discard(out_file *file) {
+  if (file->stream) fclose(file->stream);
+  if (file->temporary_path) unlink(file->temporary_path);
+  free(file->temporary_path);
+  free(file->path);
+  *file = (out_file){0};
+}

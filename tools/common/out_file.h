@@ -1,0 +1,22 @@
+/* A file that is written whole or not at all: beside its place first, then renamed into it. */
+#ifndef TOOLS_COMMON_OUT_FILE_H
+#define TOOLS_COMMON_OUT_FILE_H
+
+#include <stitch/stitch.h>
+
+typedef struct out_file {
+  FILE *stream; /* write here; a failed write is reported by the close or the commit */
+  char *path;
+  char *temporary_path; /* NULL for a pipe or a device, which is written directly */
+} out_file;
+
+/* "-" is standard output. A symbolic link is followed, and a replaced file keeps its mode. */
+stitch_status out_file_open(out_file *file, const char *path, stitch_error *error);
+/* Optional: gets all bytes to the disk. Close each of several files before committing any. */
+stitch_status out_file_close(out_file *file, stitch_error *error);
+/* Closes the file and puts it in place. Whatever the result, it is released. */
+stitch_status out_file_commit(out_file *file, stitch_error *error);
+/* Leaves the old file as it was. It does nothing to a zeroed or a committed one. */
+void out_file_discard(out_file *file);
+
+#endif
