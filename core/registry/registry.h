@@ -37,6 +37,8 @@ static inline void stitch__handler_leave(const stitch__handler *handler) {
 void stitch__registry_retain(stitch_registry *registry);
 /* NULL if there is none of that name. */
 const stitch__handler *stitch__registry_handler(const stitch_registry *registry, const char *name);
+/* The search path, best first, whether each place exists or not; NULL past the last. */
+const char *stitch__registry_place(const stitch_registry *registry, size_t index);
 /* Lives as long as the registry. */
 const stitch_allocator *stitch__registry_allocator(const stitch_registry *registry);
 __attribute__((format(printf, 2, 3))) void stitch__registry_log(const stitch_registry *registry,

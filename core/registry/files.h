@@ -1,0 +1,25 @@
+/* Questions about the files that code comes from. */
+#ifndef STITCH_REGISTRY_FILES_H
+#define STITCH_REGISTRY_FILES_H
+
+#include "base/base.h"
+
+#include <limits.h>
+#include <sys/stat.h>
+
+/* A regular file, with a symbolic link followed. */
+typedef struct stitch__located {
+  char path[PATH_MAX]; /* always has a slash */
+  struct stat status;
+} stitch__located;
+
+/* Unless `flags` has STITCH_SCAN_ALLOW_WRITABLE, refuses a file that any user could change or
+ * replace. */
+stitch_status stitch__file_locate(const char *path, uint64_t flags, stitch__located *out_file,
+                                  stitch_error *error);
+/* True for one file under two names, and for two files of equal content. */
+bool stitch__files_equal(const char *a, const char *b);
+/* Fails with `cannot ACTION "PATH": ...` and a status, both from errno. */
+stitch_status stitch__file_failed(const char *action, const char *path, stitch_error *error);
+
+#endif

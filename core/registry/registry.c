@@ -1,0 +1,278 @@
+#include "registry/registry.h"
+#include "base/names.h"
+#include "base/status.h"
+#include "registry/files.h"
+#include "registry/guard.h"
+#include "registry/plugin.h"
+
+enum { KNOWN_FLAGS = STITCH_SCAN_GUARDED | STITCH_SCAN_ALLOW_WRITABLE };
+
+typedef struct entry {
+  stitch_file file;
+  stitch__plugin *plugin; /* if it is loaded */
+  const char *name;       /* of its plugin, if that was valid */
+  uint32_t place;         /* in the search path; STITCH__NONE for the host */
+} entry;
+
+struct stitch_registry {
+  stitch__refs refs;
+  stitch_registry_options options; /* without the host's lists */
+  stitch__arena arena;
+  stitch__search search;
+  entry *entries;
+  uint32_t entry_count;
+  stitch__names plugin_names; /* to the entry that claimed the name first */
+  const stitch__handler **handlers;
+  stitch__names handler_names;
+};
+
+/* ---- Scanning -------------------------------------------------------------------------------- */
+
+/* `reason` is NULL if making it failed. */
+static stitch_status set_aside(entry *e, stitch_file_state state, const char *reason,
+                               stitch_error *error) {
+  stitch__plugin_abandon(e->plugin);
+  e->plugin = NULL;
+  e->file = (stitch_file){e->file.path, NULL, reason, state};
+  return reason ? STITCH_OK : STITCH__NO_MEMORY(error);
+}
+
+static stitch_status refuse(stitch_registry *registry, entry *e, const char *reason,
+                            stitch_error *error) {
+  return set_aside(e, STITCH_FILE_REFUSED, stitch__arena_string(&registry->arena, reason), error);
+}
+
+/* Within one directory nothing says which of the two was meant, so neither is taken. */
+static stitch_status settle_clash(stitch_registry *registry, entry *first, entry *later,
+                                  stitch_error *error) {
+  stitch_error why;
+  stitch_file_state state = STITCH_FILE_SHADOWED;
+  if (later->place == STITCH__NONE)
+    return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "two linked plugins are named \"%s\"",
+                        later->name);
+  if (first->plugin && first->place != STITCH__NONE &&
+      stitch__files_equal(first->file.path, later->file.path)) {
+    state = STITCH_FILE_DUPLICATE;
+    stitch__set_message(&why, "it is the same as %s", first->file.path);
+  } else if (first->place != later->place) {
+    stitch__set_message(&why, "the plugin \"%s\" was found earlier, in %s", later->name,
+                        first->file.path);
+  } else {
+    state = STITCH_FILE_REFUSED;
+    stitch__set_message(&why, "%s and %s both claim the plugin name \"%s\"; remove one",
+                        first->file.path, later->file.path, later->name);
+    if (first->plugin) STITCH__TRY(refuse(registry, first, why.message, error));
+  }
+  return set_aside(later, state, stitch__arena_string(&registry->arena, why.message), error);
+}
+
+static stitch_status claim_name(stitch_registry *registry, entry *e, stitch_error *error) {
+  e->file.plugin = stitch__plugin_descriptor(e->plugin);
+  e->name = stitch__arena_string(&registry->arena, e->file.plugin->name);
+  if (!e->name) return STITCH__NO_MEMORY(error);
+  uint32_t first = stitch__names_find(&registry->plugin_names, e->name);
+  if (first != STITCH__NONE) return settle_clash(registry, &registry->entries[first], e, error);
+  stitch__names_set(&registry->plugin_names, e->name, (uint32_t)(e - registry->entries));
+  return STITCH_OK;
+}
+
+static entry *add_entry(stitch_registry *registry, const char *path, uint32_t place) {
+  entry *e = &registry->entries[registry->entry_count++];
+  *e = (entry){.file.path = path, .place = place};
+  return e;
+}
+
+/* A fault here is the host's own, so it fails the scan. */
+static stitch_status add_linked(stitch_registry *registry, const stitch_plugin *descriptor,
+                                stitch_error *error) {
+  entry *e = add_entry(registry, STITCH__HOST_PATH, STITCH__NONE);
+  stitch_status status = stitch__plugin_open(descriptor, e->file.path, 0,
+                                             &registry->options.allocator, &e->plugin, error);
+  if (status == STITCH_OK) return claim_name(registry, e, error);
+  stitch__prefix(error, "linked plugin %u", registry->entry_count - 1);
+  return status;
+}
+
+static stitch_status add_file(stitch_registry *registry, stitch__guard *guard, size_t index,
+                              stitch_error *error) {
+  const stitch__candidate *candidate = &registry->search.candidates.items[index];
+  entry *e = add_entry(registry, candidate->path, candidate->place);
+  if (candidate->refusal) return refuse(registry, e, candidate->refusal, error);
+  stitch_error why;
+  if (registry->options.flags & STITCH_SCAN_GUARDED) {
+    STITCH__TRY(stitch__guard_try(guard, index, &why, error));
+    if (why.message[0]) return refuse(registry, e, why.message, error);
+  }
+  stitch_status status = stitch__plugin_open(NULL, candidate->path, registry->options.flags,
+                                             &registry->options.allocator, &e->plugin, &why);
+  if (status == STITCH_OUT_OF_MEMORY) return STITCH__NO_MEMORY(error);
+  if (status != STITCH_OK) return refuse(registry, e, why.message, error);
+  return claim_name(registry, e, error);
+}
+
+static stitch_status add_files(stitch_registry *registry, stitch_error *error) {
+  stitch__guard guard = {&registry->search, registry->options.flags};
+  stitch_status status = STITCH_OK;
+  for (size_t i = 0; i < registry->search.candidates.count && status == STITCH_OK; i++)
+    status = add_file(registry, &guard, i, error);
+  stitch__guard_stop(&guard);
+  return status;
+}
+
+static stitch_status index_handlers(stitch_registry *registry, stitch_error *error) {
+  size_t count = 0;
+  for (uint32_t i = 0; i < registry->entry_count; i++)
+    if (registry->entries[i].plugin)
+      count += STITCH__LENGTH(registry->entries[i].file.plugin->handlers);
+  registry->handlers = STITCH__ARENA_NEW(&registry->arena, const stitch__handler *, count);
+  if (!registry->handlers ||
+      !stitch__names_reserve(&registry->handler_names, &registry->options.allocator, count))
+    return STITCH__NO_MEMORY(error);
+  uint32_t next = 0;
+  for (uint32_t i = 0; i < registry->entry_count; i++) {
+    const stitch_plugin *plugin = registry->entries[i].file.plugin;
+    for (size_t j = 0; plugin && plugin->handlers[j]; j++) {
+      registry->handlers[next] = (const stitch__handler *)plugin->handlers[j];
+      stitch__names_set(&registry->handler_names, plugin->handlers[j]->name, next++);
+    }
+  }
+  return STITCH_OK;
+}
+
+static stitch_status scan(stitch_registry *registry, const char *const *paths,
+                          const stitch_plugin *const *linked, stitch_error *error) {
+  STITCH__TRY(stitch__search_run(&registry->search, &registry->arena, paths,
+                                 registry->options.flags, error));
+  size_t count = STITCH__LENGTH(linked) + registry->search.candidates.count;
+  registry->entries = STITCH__ARENA_NEW(&registry->arena, entry, count);
+  if (!registry->entries ||
+      !stitch__names_reserve(&registry->plugin_names, &registry->options.allocator, count))
+    return STITCH__NO_MEMORY(error);
+  for (; linked && *linked; linked++)
+    STITCH__TRY(add_linked(registry, *linked, error));
+  STITCH__TRY(add_files(registry, error));
+  for (uint32_t i = 0; i < registry->entry_count; i++) {
+    const stitch_file *file = &registry->entries[i].file;
+    if (file->state == STITCH_FILE_REFUSED)
+      stitch__registry_log(registry, "%s was refused: %s", file->path, file->reason);
+  }
+  return index_handlers(registry, error);
+}
+
+stitch_status stitch_registry_open(const stitch_registry_options *options,
+                                   stitch_registry **out_registry, stitch_error *error) {
+  STITCH__REQUIRE(out_registry, error);
+  stitch_registry_options known;
+  stitch__read_sized(&known, sizeof known, options);
+  if (options && options->size < sizeof options->size)
+    return STITCH__FAIL(
+        error, STITCH_INVALID_ARGUMENT,
+        "the `size` of the options is %zu, expected sizeof(stitch_registry_options)",
+        options->size);
+  if (known.flags & ~(uint64_t)KNOWN_FLAGS)
+    return STITCH__FAIL(error, STITCH_UNSUPPORTED, "the registry flags 0x%llx are unknown",
+                        (unsigned long long)(known.flags & ~(uint64_t)KNOWN_FLAGS));
+  STITCH__TRY(stitch__check_allocator(&known.allocator, error));
+  stitch_registry *registry = STITCH__NEW(&known.allocator, stitch_registry, 1);
+  if (!registry) return STITCH__NO_MEMORY(error);
+  atomic_init(&registry->refs, 1);
+  registry->options = known;
+  registry->options.paths = NULL;
+  registry->options.plugins = NULL;
+  registry->arena.allocator = &registry->options.allocator;
+  stitch_status status = scan(registry, known.paths, known.plugins, error);
+  if (status == STITCH_OK)
+    *out_registry = registry;
+  else
+    stitch_registry_release(registry);
+  return status;
+}
+
+void stitch__registry_retain(stitch_registry *registry) {
+  stitch__ref(&registry->refs);
+}
+
+void stitch_registry_release(stitch_registry *registry) {
+  if (!registry || !stitch__unref(&registry->refs)) return;
+  stitch_allocator allocator = registry->options.allocator;
+  while (registry->entry_count)
+    stitch__plugin_abandon(registry->entries[--registry->entry_count].plugin);
+  stitch__names_free(&registry->plugin_names, &allocator);
+  stitch__names_free(&registry->handler_names, &allocator);
+  stitch__search_free(&registry->search, &allocator);
+  stitch__arena_free(&registry->arena);
+  stitch__free(&allocator, registry);
+}
+
+/* ---- Queries --------------------------------------------------------------------------------- */
+
+const stitch_file *stitch_registry_file(const stitch_registry *registry, size_t index) {
+  return registry && index < registry->entry_count ? &registry->entries[index].file : NULL;
+}
+
+const char *stitch__registry_place(const stitch_registry *registry, size_t index) {
+  return index < registry->search.places.count ? registry->search.places.items[index] : NULL;
+}
+
+const stitch__handler *stitch__registry_handler(const stitch_registry *registry, const char *name) {
+  uint32_t index = stitch__names_find(&registry->handler_names, name);
+  return index == STITCH__NONE ? NULL : registry->handlers[index];
+}
+
+/* A file that did not get as far as telling its plugin's name is judged by its own. */
+static bool may_hold(const entry *e, const char *handler) {
+  size_t length = strcspn(handler, ".");
+  if (e->name) return !strncmp(e->name, handler, length) && !e->name[length];
+  const char *name = basename(e->file.path);
+  return length && memmem(name, strcspn(name, "."), handler, length);
+}
+
+static void explain_absence(const stitch_registry *registry, const char *handler,
+                            stitch_error *error) {
+  const entry *suspect = NULL, *loaded = NULL, *refused = NULL;
+  for (uint32_t i = registry->entry_count; i-- > 0;) {
+    const entry *e = &registry->entries[i];
+    if (e->file.state == STITCH_FILE_REFUSED) refused = e;
+    if (e->file.state == STITCH_FILE_DUPLICATE || !may_hold(e, handler)) continue;
+    *(e->plugin ? &loaded : &suspect) = e;
+  }
+  if (!suspect && !loaded) suspect = refused;
+  if (suspect)
+    stitch__append(error, "; %s was %s: %s", suspect->file.path,
+                   suspect->file.state == STITCH_FILE_REFUSED ? "refused" : "shadowed",
+                   suspect->file.reason);
+  if (suspect || registry->handler_names.count) return;
+  stitch__append(error, "; no plugin was found");
+  for (size_t i = 0; i < registry->search.places.count; i++)
+    stitch__append(error, "%s%s", i ? ", " : " in ", registry->search.places.items[i]);
+}
+
+stitch_status stitch_registry_find(const stitch_registry *registry, const char *name,
+                                   const stitch_handler **out_handler, stitch_error *error) {
+  STITCH__REQUIRE(registry, error);
+  STITCH__REQUIRE(name, error);
+  STITCH__REQUIRE(out_handler, error);
+  uint32_t index;
+  stitch_status status =
+      stitch__names_lookup(&registry->handler_names, "handler", name, &index, error);
+  if (status == STITCH_OK)
+    *out_handler = &registry->handlers[index]->descriptor;
+  else if (error)
+    explain_absence(registry, name, error);
+  return status;
+}
+
+const stitch_allocator *stitch__registry_allocator(const stitch_registry *registry) {
+  return &registry->options.allocator;
+}
+
+void stitch__registry_log(const stitch_registry *registry, const char *format, ...) {
+  if (!registry->options.log) return;
+  stitch_error raw, escaped;
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(raw.message, sizeof raw.message, format, arguments);
+  va_end(arguments);
+  stitch__set_message(&escaped, "%s", raw.message);
+  registry->options.log(registry->options.log_user, escaped.message);
+}

@@ -1,0 +1,24 @@
+/* From a search path to the files that may be plugins, in the order of the scan. */
+#ifndef STITCH_REGISTRY_SEARCH_H
+#define STITCH_REGISTRY_SEARCH_H
+
+#include "base/arena.h"
+
+typedef struct stitch__candidate {
+  const char *path;
+  const char *refusal; /* NULL, or why it is not even tried */
+  uint32_t place;      /* its index in the search path */
+} stitch__candidate;
+
+typedef struct stitch__search {
+  STITCH__VECTOR(const char *) places;
+  STITCH__VECTOR(stitch__candidate) candidates;
+} stitch__search;
+
+/* `paths` and `flags` are those of stitch_registry_options. Strings go to `arena`. The search
+ * starts zeroed, and must be freed whatever the result. */
+stitch_status stitch__search_run(stitch__search *search, stitch__arena *arena,
+                                 const char *const *paths, uint64_t flags, stitch_error *error);
+void stitch__search_free(stitch__search *search, const stitch_allocator *allocator);
+
+#endif
