@@ -1,0 +1,4 @@
+// The one code image of the plugin.
+#include "attention.cuh"
+#include "products.cuh"
+#include "rows.cuh"

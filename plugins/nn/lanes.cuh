@@ -1,0 +1,49 @@
+// Work that a group of threads shares. A group is one row of a two-dimensional block: blockDim.x
+// threads, a power of two up to a warp, each of which holds four neighbouring elements at a time.
+#ifndef PLUGINS_NN_LANES_CUH
+#define PLUGINS_NN_LANES_CUH
+
+#include "args.h"
+#include "plugins/common/reduce.cuh"
+
+#define KERNEL extern "C" __global__ __launch_bounds__(BLOCK_THREADS) void
+
+// The elements from `index`, with 0 for those past the first `left`. Alignment decides only how
+// they are fetched, and never which thread gets them.
+template <stitch_dtype DTYPE>
+__device__ float4 load_four(const void *data, int64_t index, int64_t left) {
+  const floats from = floats_from({const_cast<void *>(data), DTYPE}, index);
+  const auto address = reinterpret_cast<uintptr_t>(from.data);
+  if (left < LANE_ELEMENTS || address % (LANE_ELEMENTS * floats_element_bytes(from)) != 0)
+    return {left > 0 ? floats_get(from, 0) : 0, left > 1 ? floats_get(from, 1) : 0,
+            left > 2 ? floats_get(from, 2) : 0, left > 3 ? floats_get(from, 3) : 0};
+  if (DTYPE == STITCH_F32) return *static_cast<const float4 *>(from.data);
+  const ushort4 halves = *static_cast<const ushort4 *>(from.data);
+  if (DTYPE == STITCH_F16)
+    return {f16_to_f32(halves.x), f16_to_f32(halves.y), f16_to_f32(halves.z), f16_to_f32(halves.w)};
+  return {bf16_to_f32(halves.x), bf16_to_f32(halves.y), bf16_to_f32(halves.z),
+          bf16_to_f32(halves.w)};
+}
+
+inline __device__ float add_products(float4 a, float4 b, float sum) {
+  return fmaf(a.w, b.w, fmaf(a.z, b.z, fmaf(a.y, b.y, fmaf(a.x, b.x, sum))));
+}
+
+// All threads of the warp take part, and each gets the sum of its own group.
+inline __device__ float group_sum(float value) {
+#pragma unroll 1
+  for (unsigned lanes = blockDim.x / 2; lanes > 0; lanes /= 2)
+    value += shuffle_xor(value, static_cast<int>(lanes));
+  return value;
+}
+
+// The fence lets a host that sees the flag see the numbers too.
+inline __device__ void report_index(volatile stitch_error_slot *slot, int64_t value,
+                                    int64_t limit) {
+  slot->value = value;
+  slot->limit = limit;
+  __threadfence_system();
+  slot->failed = 1;
+}
+
+#endif

@@ -1,0 +1,35 @@
+/* The two matrix products that carry nearly all arithmetic on the CPU. Each sum has an order that
+ * depends on its length alone, so tiling, batching and alignment never change a result. */
+#ifndef PLUGINS_NN_PRODUCTS_H
+#define PLUGINS_NN_PRODUCTS_H
+
+#include "nn.h"
+
+/* y[row * y_stride + output] = x[row, :] . matrix[output, :], over `width` elements. */
+struct dots {
+  const float *x;
+  const void *matrix;
+  float *y;
+  int64_t rows, outputs, width, y_stride;
+};
+typedef void dots_fn(const struct dots *dots);
+
+/* sums[:width] += factors[t * factor_stride] * matrix[t * matrix_stride + :width], for each t below
+ * `terms`. */
+struct mix {
+  const float *factors;
+  const void *matrix;
+  float *sums;
+  int64_t terms, width, factor_stride, matrix_stride;
+};
+typedef void mix_fn(const struct mix *mix);
+
+/* For a matrix of one dtype. */
+struct products {
+  dots_fn *dots;
+  mix_fn *mix;
+};
+
+const struct products *nn_products(enum isa isa, int64_t dtype);
+
+#endif
