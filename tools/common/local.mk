@@ -7,5 +7,9 @@ tools_common_libtools_la_SOURCES = \
   tools/common/options.c tools/common/options.h \
   tools/common/terminal.c tools/common/terminal.h \
   tools/common/out_file.c tools/common/out_file.h \
+  tools/common/in_file.c tools/common/in_file.h \
+  tools/common/tensor.c tools/common/tensor.h \
+  tools/common/npy.c tools/common/npy.h \
+  tools/common/safetensors.c tools/common/safetensors.h \
   tools/common/stats.c tools/common/stats.h
 tools_common_libtools_la_LIBADD = $(JANSSON_LIBS) -lm
