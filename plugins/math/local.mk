@@ -3,3 +3,20 @@ PLUGIN_COMMON = plugins/common/each_isa.h plugins/common/half.h plugins/common/i
   plugins/common/kernels.h plugins/common/portable.h plugins/common/reduce.cuh \
   plugins/common/shape.h plugins/common/vec.h
 EXTRA_DIST += $(PLUGIN_COMMON)
+
+plugin_LTLIBRARIES += plugins/math/math.la
+plugins_math_math_la_LDFLAGS = -module $(PLUGIN_LDFLAGS)
+plugins_math_math_la_SOURCES = $(MATH_KERNEL_INCLUDES) plugins/math/cast.c plugins/math/cast_loops.h \
+  plugins/math/checks.c plugins/math/conversions.c plugins/math/elementwise.c \
+  plugins/math/handlers.h plugins/math/layout.c plugins/math/map.c plugins/math/map_loops.h \
+  plugins/math/move.c plugins/math/plugin.c plugins/math/record.h plugins/math/reduce.c \
+  plugins/math/reduce_loops.h plugins/math/reductions.c
+MATH_KERNEL_INCLUDES = plugins/math/cast_rules.h plugins/math/formulas.h plugins/math/jobs.h \
+  plugins/math/walk.h
+EXTRA_DIST += plugins/math/kernels.cu
+
+if HAVE_CUDA
+plugins/math/plugin.lo: plugins/math/kernels.fatbin
+plugins/math/kernels.fatbin: $(MATH_KERNEL_INCLUDES) $(PLUGIN_COMMON)
+CLEANFILES += plugins/math/kernels.fatbin
+endif
