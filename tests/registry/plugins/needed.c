@@ -1,0 +1,5 @@
+/* A library that is no plugin. */
+int needed_answer(void);
+int needed_answer(void) {
+  return 42;
+}
