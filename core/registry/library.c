@@ -6,7 +6,7 @@
 #include <link.h>
 #include <unistd.h>
 
-enum { BINDING = RTLD_NOW | RTLD_LOCAL, IDENTITY_BITS = 64 };
+enum { BINDING = RTLD_NOW | RTLD_LOCAL, KEY_BITS = 64 };
 
 /* The loader maps segments without looking at the file's length, and then dies of SIGBUS on one
  * that is half copied. Every other fault of the format is left for it to name. */
@@ -32,34 +32,48 @@ static stitch_status check_complete(const stitch__located *file, stitch_error *e
   return STITCH_OK;
 }
 
-/* The loader knows a library by each path that it was opened with, and looks at the disk only for
- * a new one. So this spells the file's identity into its path, as a run of "/" and "./" that leaves
- * $ORIGIN the same directory. An inode is not reused while it is mapped. */
-static void *open_by_identity(const stitch__located *file) {
-  char path[sizeof file->path + 2 * (IDENTITY_BITS + 1)];
+/* The loader remembers paths by their spelling. This writes `key` into the path as a run of "/" and
+ * "./", which names the same file and leaves $ORIGIN the same directory. */
+static void *open_respelt(const stitch__located *file, uint64_t key) {
+  char path[sizeof file->path + 2 * KEY_BITS];
   const char *name = strrchr(file->path, '/') + 1;
-  char *at = stpcpy(mempcpy(path, file->path, (size_t)(name - file->path)), "./");
-  for (uint64_t bits = file->status.st_ino ^ (uint64_t)file->status.st_dev << 32; bits; bits >>= 1)
-    at = stpcpy(at, bits & 1 ? "./" : "/");
+  char *at = mempcpy(path, file->path, (size_t)(name - file->path));
+  for (; key; key >>= 1)
+    at = stpcpy(at, key & 1 ? "./" : "/");
   stpcpy(at, name);
   return dlopen(path, BINDING);
 }
 
-/* The loader starts with the path when the fault is the file's own, and the caller has that. */
+/* Even, and never that of another mapped file, since a mapped inode is not reused. */
+static uint64_t key_of_file(const struct stat *file) {
+  return (file->st_ino ^ (uint64_t)file->st_dev << 32) << 1;
+}
+
+static uint64_t unused_key(void) {
+  return stitch__now_ns() << 1 | 1;
+}
+
+/* The loader starts with the path of the library at fault, whose directory may be respelt. */
 static stitch_status loader_failed(const stitch__located *file, stitch_error *error) {
-  const char *message = dlerror(), *name = strrchr(file->path, '/');
+  const char *message = dlerror(), *own_name = basename(file->path);
   if (!message) message = "the loader gave no reason";
-  const char *own = strstr(message, name);
-  if (own && !strncmp(own + strlen(name), ": ", 2) && own + strlen(name) == strstr(message, ": "))
-    message = own + strlen(name) + 2;
+  const char *cause = strstr(message, ": ");
+  const char *slash = cause ? memrchr(message, '/', (size_t)(cause - message)) : NULL;
+  if (slash) message = slash + 1;
+  if (slash && cause == message + strlen(own_name) && !strncmp(message, own_name, strlen(own_name)))
+    message = cause + strlen(": ");
   return STITCH__FAIL(error, STITCH_IO_ERROR, "it cannot be loaded: %s", message);
 }
 
 stitch_status stitch__library_open(const stitch__located *file, void **out_library,
                                    stitch_error *error) {
   STITCH__TRY(check_complete(file, error));
+  /* A path that the loader knows gives what it loaded then, even if the file was replaced since. */
   void *known = dlopen(file->path, BINDING | RTLD_NOLOAD);
-  *out_library = known ? open_by_identity(file) : dlopen(file->path, BINDING);
+  *out_library =
+      known ? open_respelt(file, key_of_file(&file->status)) : dlopen(file->path, BINDING);
+  /* Nor does it look again into a directory under $ORIGIN that it once found missing. */
+  if (!*out_library) *out_library = open_respelt(file, unused_key());
   stitch_status status = *out_library ? STITCH_OK : loader_failed(file, error);
   if (known) dlclose(known);
   return status;
