@@ -26,10 +26,13 @@ static inline void stitch__read_sized(void *to, size_t our_size, const void *fro
 }
 
 /* Fills as much of the caller's struct as both sides know, and leaves its size alone. */
-static inline void stitch__write_sized(void *to, const void *from, size_t our_size) {
+static inline stitch_status stitch__write_sized(void *to, const void *from, size_t our_size,
+                                                stitch_error *error) {
   size_t known = STITCH__MIN(*(size_t *)to, our_size);
-  if (known > sizeof(size_t))
-    memcpy((size_t *)to + 1, (const size_t *)from + 1, known - sizeof(size_t));
+  if (known <= sizeof(size_t))
+    return stitch_fail(error, STITCH_INVALID_ARGUMENT, "set the struct's `size` to its sizeof");
+  memcpy((size_t *)to + 1, (const size_t *)from + 1, known - sizeof(size_t));
+  return STITCH_OK;
 }
 
 /* The length of a NULL-terminated list of pointers, which may itself be NULL. */

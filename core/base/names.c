@@ -51,6 +51,23 @@ void stitch__names_set(stitch__names *names, const char *name, uint32_t index) {
   *slot = (struct stitch__name){name, hash, index};
 }
 
+void stitch__names_truncate(stitch__names *names, size_t count) {
+  if (!names->count) return;
+  /* Going round from a free slot, each name is put back after all that its search could pass. */
+  size_t start = 0;
+  while (names->slots[start].name)
+    start++;
+  for (size_t i = 1; i < names->capacity; i++) {
+    struct stitch__name *slot = &names->slots[(start + i) & (names->capacity - 1)], old = *slot;
+    if (!old.name) continue;
+    slot->name = NULL;
+    if (old.index < count)
+      *slot_of(names, old.name, old.hash) = old;
+    else
+      names->count--;
+  }
+}
+
 void stitch__names_free(stitch__names *names, const stitch_allocator *allocator) {
   stitch__free(allocator, names->slots);
   *names = (stitch__names){0};

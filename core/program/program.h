@@ -7,6 +7,8 @@
 #include "registry/registry.h"
 
 #define STITCH__MAX_STEPS (1U << 24)
+#define STITCH__MAX_RESULTS 4096U    /* of one call */
+#define STITCH__TO_THE_END INT64_MAX /* the stop of a slice that has none */
 
 /* One size in a declaration: a number, or a dimension. */
 typedef struct stitch__extent {
@@ -99,6 +101,15 @@ stitch_status stitch__program_freeze(stitch_program *program, stitch_error *erro
 void stitch__blame_call(const stitch_program *program, uint32_t call, stitch_error *error);
 
 stitch_type stitch__value_type(const stitch__value *value); /* at the bounds */
+
+/* Fails unless the program has such an item. */
+stitch_status stitch__check_index(const stitch_program *program, stitch_part part, size_t index,
+                                  stitch_error *error);
+
+/* The call's attributes with the first values of parameters: a copy in `arena` if it refers to any,
+ * else its own. NULL if memory ran out. */
+const stitch_attr *stitch__resolve_attrs(const stitch_program *program, const stitch__call *call,
+                                         stitch__arena *arena);
 
 /* What a handler declares of its operand or result at `index`, which may be in a variadic tail. */
 const stitch_operand *stitch__declared_operand(const stitch__handler *handler, size_t index);

@@ -135,7 +135,8 @@ stitch_status stitch_program_add_call(stitch_program *program, const stitch_call
 stitch_status stitch_program_add_output(stitch_program *program, const char *value,
                                         stitch_error *error);
 /* Adds the calls and views of `other`, with `prefix` before their names. `args` stand for its
- * inputs, and its outputs get the names `results`. Dimensions and parameters are shared by name. */
+ * inputs, and its outputs get the names `results`. Dimensions and parameters are shared by name.
+ * An output that is an input or a view is not copied here, and sees later mutations. */
 stitch_status stitch_program_inline(stitch_program *program, const stitch_program *other,
                                     const char *prefix, const char *const *args,
                                     const char *const *results, stitch_error *error);

@@ -1,0 +1,39 @@
+/* What the files of the builder share. */
+#ifndef STITCH_PROGRAM_BUILDER_H
+#define STITCH_PROGRAM_BUILDER_H
+
+#include "base/status.h"
+#include "program/program.h"
+
+/* The first step of every function that edits: refuses a frozen program, and clears the workspace.
+ */
+stitch_status stitch__begin_edit(stitch_program *program, stitch_error *error);
+
+/* Makes room for `count` values and one step, so that committing them cannot fail. */
+stitch_status stitch__reserve_values(stitch_program *program, size_t count, stitch_error *error);
+/* Starts the value at `index`, past the end of the program's, under a name that is still free. */
+stitch_status stitch__draft_value(stitch_program *program, size_t index, const char *name,
+                                  stitch__value_kind kind, stitch_error *error);
+stitch_status stitch__set_value_type(stitch_program *program, stitch__value *value,
+                                     const stitch_type *type, stitch_error *error);
+/* Takes the first draft into the program. */
+void stitch__commit_value(stitch_program *program);
+
+/* The length of the dimension name that `text` starts with, or 0. */
+size_t stitch__identifier_length(const char *text);
+/* These parse a value's declaration, and set its `declared`, `extents` and `dynamic`. */
+stitch_status stitch__declare_type(stitch_program *program, stitch__value *value, const char *text,
+                                   stitch_error *error);
+stitch_status stitch__declare_shape(stitch_program *program, stitch__value *value, const char *text,
+                                    stitch_error *error);
+stitch_status stitch__declare_range(stitch_program *program, stitch__value *value, const char *text,
+                                    stitch_error *error);
+
+/* Sets the call's attributes from those given, checked against its handler if it has one. */
+stitch_status stitch__set_call_attrs(stitch_program *program, stitch__call *call,
+                                     const stitch_attr *given, stitch_error *error);
+
+/* stitch__blame_call for a call that need not be in the program yet. */
+void stitch__blame_draft(const stitch__call *call, size_t index, stitch_error *error);
+
+#endif

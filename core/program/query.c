@@ -1,0 +1,114 @@
+/* What a host can ask of a program. */
+#include "base/status.h"
+#include "base/text.h"
+#include "program/metadata.h"
+
+static const char *const part_names[] = {"input", "output", "parameter", "dimension", "call"};
+
+size_t stitch_program_count(const stitch_program *program, stitch_part part) {
+  if (!program) return 0;
+  switch (part) {
+  case STITCH_INPUTS: return program->inputs.count;
+  case STITCH_OUTPUTS: return program->outputs.count;
+  case STITCH_PARAMS: return program->params.count;
+  case STITCH_DIMS: return program->dims.count;
+  case STITCH_CALLS: return program->calls.count;
+  }
+  return 0;
+}
+
+static stitch_status check_part(stitch_part part, stitch_error *error) {
+  if ((size_t)part < STITCH__COUNT(part_names)) return STITCH_OK;
+  return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "%d is no part of a program", part);
+}
+
+stitch_status stitch__check_index(const stitch_program *program, stitch_part part, size_t index,
+                                  stitch_error *error) {
+  size_t count = stitch_program_count(program, part);
+  if (index < count) return STITCH_OK;
+  STITCH__TRY(check_part(part, error));
+  return STITCH__FAIL(error, STITCH_OUT_OF_RANGE, "there is no %s %zu: the program has %zu",
+                      part_names[part], index, count);
+}
+
+static stitch_item describe_value(const stitch_program *program, uint32_t index, bool as_input) {
+  const stitch__value *value = &program->values.items[index];
+  stitch_item item = {
+      .name = value->name, .metadata = value->metadata, .type = stitch__value_type(value)};
+  if (!as_input) return item;
+  item.flags = value->mutated ? STITCH_MUTATED : 0;
+  for (int axis = 0; axis < value->rank; axis++)
+    if (value->extents[axis].dim != STITCH__NONE)
+      item.dims[axis] = program->dims.items[value->extents[axis].dim].name;
+  return item;
+}
+
+static stitch_item describe_scalar(stitch_attr value) {
+  return (stitch_item){.name = value.name, .metadata = stitch__no_metadata, .value = value};
+}
+
+static stitch_item describe(const stitch_program *program, stitch_part part, size_t index) {
+  if (part == STITCH_INPUTS) return describe_value(program, program->inputs.items[index], true);
+  if (part == STITCH_OUTPUTS) return describe_value(program, program->outputs.items[index], false);
+  if (part == STITCH_PARAMS) return describe_scalar(program->params.items[index]);
+  if (part == STITCH_DIMS) {
+    const stitch__dim *dim = &program->dims.items[index];
+    return describe_scalar((stitch_attr)STITCH_INT(dim->name, dim->bound));
+  }
+  const stitch__call *call = &program->calls.items[index];
+  return (stitch_item){
+      .name = call->name,
+      .metadata = call->metadata,
+      .flags = call->handler ? call->handler->descriptor.flags & STITCH_SIDE_EFFECTS : 0,
+      .handler = call->handler_name};
+}
+
+stitch_status stitch_program_item(const stitch_program *program, stitch_part part, size_t index,
+                                  stitch_item *out_item, stitch_error *error) {
+  STITCH__REQUIRE(program, error);
+  STITCH__REQUIRE(out_item, error);
+  STITCH__TRY(stitch__check_index(program, part, index, error));
+  stitch_item item = describe(program, part, index);
+  return stitch__write_sized(out_item, &item, sizeof item, error);
+}
+
+static uint32_t find_port(const stitch_program *program, stitch_part part, const char *name) {
+  uint32_t index = stitch__names_find(&program->value_names, name);
+  if (index == STITCH__NONE) return STITCH__NONE;
+  const stitch__value *value = &program->values.items[index];
+  if (part == STITCH_INPUTS) return value->kind == STITCH__INPUT ? value->source : STITCH__NONE;
+  if (value->kind == STITCH__RESULT) return value->output;
+  for (uint32_t output = 0; output < program->outputs.count; output++)
+    if (program->outputs.items[output] == index) return output;
+  return STITCH__NONE;
+}
+
+static stitch_status no_such_port(const stitch_program *program, stitch_part part, const char *name,
+                                  stitch_error *error) {
+  stitch__suggestion suggestion = {.wanted = name};
+  for (size_t i = 0; error && i < stitch_program_count(program, part); i++)
+    stitch__suggest(&suggestion, describe(program, part, i).name);
+  stitch__set_message(error, "no %s is named \"%s\"", part_names[part], name);
+  stitch__append_suggestion(error, &suggestion);
+  return STITCH_NOT_FOUND;
+}
+
+stitch_status stitch_program_find(const stitch_program *program, stitch_part part, const char *name,
+                                  size_t *out_index, stitch_error *error) {
+  STITCH__REQUIRE(program, error);
+  STITCH__REQUIRE(name, error);
+  STITCH__REQUIRE(out_index, error);
+  STITCH__TRY(check_part(part, error));
+  uint32_t index;
+  if (part == STITCH_INPUTS || part == STITCH_OUTPUTS) {
+    index = find_port(program, part, name);
+    if (index == STITCH__NONE) return no_such_port(program, part, name, error);
+  } else {
+    const stitch__names *names = part == STITCH_PARAMS ? &program->param_names
+                                 : part == STITCH_DIMS ? &program->dim_names
+                                                       : &program->call_names;
+    STITCH__TRY(stitch__names_lookup(names, part_names[part], name, &index, error));
+  }
+  *out_index = index;
+  return STITCH_OK;
+}
