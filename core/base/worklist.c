@@ -19,6 +19,10 @@ void stitch__worklist_add(stitch__worklist *list, uint32_t index) {
   if (!list->count++ || word / 64 < list->low) list->low = word / 64;
 }
 
+bool stitch__worklist_has(const stitch__worklist *list, uint32_t index) {
+  return list->bits[index / 64] & bit(index);
+}
+
 uint32_t stitch__worklist_first(stitch__worklist *list) {
   if (!list->count) return STITCH__NONE;
   while (!list->summary[list->low])

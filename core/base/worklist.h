@@ -13,6 +13,7 @@ typedef struct stitch__worklist {
 
 bool stitch__worklist_init(stitch__worklist *list, stitch__arena *arena, size_t capacity);
 void stitch__worklist_add(stitch__worklist *list, uint32_t index);
+bool stitch__worklist_has(const stitch__worklist *list, uint32_t index);
 /* The smallest index, which stays in the list; STITCH__NONE if there is none. */
 uint32_t stitch__worklist_first(stitch__worklist *list);
 /* The index must be in the list. */

@@ -1,0 +1,1 @@
+libcore_la_SOURCES += core/cuda/open.h core/cuda/absent.c

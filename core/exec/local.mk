@@ -1,0 +1,13 @@
+libcore_la_SOURCES += \
+  core/exec/arena.c \
+  core/exec/bind.c \
+  core/exec/device.c core/exec/device.h \
+  core/exec/executable.c core/exec/executable.h \
+  core/exec/invoke.c \
+  core/exec/launch.c \
+  core/exec/layout.c core/exec/layout.h \
+  core/exec/ports.c \
+  core/exec/ranges.c core/exec/ranges.h \
+  core/exec/resize.c \
+  core/exec/sites.c \
+  core/exec/users.c core/exec/users.h

@@ -179,15 +179,11 @@ static stitch_status run_infer(const stitch_program *program, const stitch__call
                                stitch_error *error) {
   stitch_error unwanted;
   if (!error) error = &unwanted;
-  char first = error->message[0];
   error->message[0] = '\0';
   stitch__handler_enter(call->handler);
   stitch_status status = call->handler->descriptor.infer(described, out_results, error);
   stitch__handler_leave(call->handler);
-  if (status == STITCH_OK) {
-    error->message[0] = first;
-    return STITCH_OK;
-  }
+  if (status == STITCH_OK) return STITCH_OK;
   status = stitch__hook_failed(status, "infer", error);
   stitch__append_operands(program, call, described->operands, error);
   return status;

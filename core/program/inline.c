@@ -21,8 +21,7 @@ static stitch__value *value_named(const inliner *in, const char *name) {
 }
 
 static bool mentions(const stitch__value *value, uint32_t dim) {
-  size_t count = !value->extents ? 0 : value->kind == STITCH__SLICE ? 2 : value->rank;
-  for (size_t i = 0; i < count; i++)
+  for (size_t i = 0; i < stitch__extent_count(value); i++)
     if (value->extents[i].dim == dim) return true;
   return false;
 }

@@ -100,6 +100,10 @@ stitch_status stitch__program_freeze(stitch_program *program, stitch_error *erro
 /* Puts `call 3 (nn.linear) {layer=0}` before the message. */
 void stitch__blame_call(const stitch_program *program, uint32_t call, stitch_error *error);
 
+static inline size_t stitch__extent_count(const stitch__value *value) {
+  return !value->extents ? 0 : value->kind == STITCH__SLICE ? 2 : value->rank;
+}
+
 stitch_type stitch__value_type(const stitch__value *value); /* at the bounds */
 
 /* Fails unless the program has such an item. */

@@ -18,6 +18,7 @@ typedef struct stitch__work {
   void *trace_user;
   stitch_stats stats;    /* the back end counts nodes, graphs and child_graphs */
   stitch__object *owner; /* keeps all of this alive, for as long as a host's graph needs it */
+  stitch__object *arena; /* likewise the executable's own arena; NULL if it has none */
 } stitch__work;
 
 /* Names the site in the message of a failure. */

@@ -39,6 +39,7 @@ typedef union stitch__command_params {
     void *to;
     const void *from;
     size_t bytes;
+    bool to_host, from_host; /* that side is the staging memory of a host node */
   } copy;
   struct {
     void *to;
@@ -61,6 +62,14 @@ typedef struct stitch__command {
   bool enabled; /* if not, it does nothing, and its parameters may be stale */
   bool changed; /* since the back end last saw it */
 } stitch__command;
+
+/* NULL for a command that holds none. */
+static inline stitch__object *stitch__command_object(const stitch__command *command) {
+  return command->kind >= STITCH__CHILD ? command->as.object : NULL;
+}
+
+/* Releases the commands' objects. */
+void stitch__commands_release(const stitch__command *commands, size_t count);
 
 /* Runs the enabled tasks, copies and fills on this thread, in order, as worker 0. */
 stitch_status stitch__commands_run(const stitch__command *commands, size_t count,

@@ -28,6 +28,14 @@ typedef struct stitch__site {
 /* What the site's hooks are told. It points into the site and its tensors. */
 stitch_call stitch__site_call(const stitch__site *site);
 
+bool stitch__site_is_cuda(const stitch__site *site);
+
+/* These run the hook of their name, if there is one. `error` is never NULL. */
+stitch_status stitch__site_instantiate(stitch__site *site, stitch_error *error);
+stitch_status stitch__site_measure_scratch(stitch__site *site, stitch_error *error);
+/* Also frees the commands. */
+void stitch__site_destroy(stitch__site *site, const stitch_allocator *allocator);
+
 /* Runs `execute`. `error` is never NULL. */
 stitch_status stitch__site_execute(const stitch__site *site, const stitch_call *call,
                                    stitch_error *error);

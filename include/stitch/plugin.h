@@ -49,7 +49,7 @@ typedef enum stitch_status {
   STITCH_RECORD_AGAIN = -2 /* from `update` */
 } stitch_status;
 
-/* Filled by whatever fails, and left alone on success. The caller owns it. */
+/* Filled by whatever fails; after a success it means nothing. The caller owns it. */
 typedef struct stitch_error {
   char message[2048];
 } stitch_error;
@@ -348,6 +348,7 @@ typedef struct stitch_operand {
 enum {
   STITCH_REQUIRED = 1 << 0,  /* has no default */
   STITCH_PARAMETER = 1 << 1, /* a bool, integer or float that may change between launches */
+  STITCH_AXIS = 1 << 2,      /* an integer that batching raises by one, unless it is negative */
 };
 
 typedef struct stitch_attr_spec {

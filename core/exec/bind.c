@@ -1,0 +1,247 @@
+/* What the host sets between launches: tensors, the arena, parameters and dimensions. */
+#include "base/attr.h"
+#include "base/types.h"
+#include "exec/executable.h"
+
+#include <inttypes.h>
+
+static stitch_status check_device(const stitch_executable *exe, DLDevice theirs,
+                                  stitch_error *error) {
+  enum { CUDA_HOST = 3, CUDA_MANAGED = 13 }; /* both sides reach these two kinds of memory */
+  DLDevice ours = exe->work.device->info.device;
+  int kind = (int)theirs.device_type;
+  if (kind == CUDA_HOST || kind == CUDA_MANAGED) return STITCH_OK;
+  if (theirs.device_type == ours.device_type &&
+      (kind == kDLCPU || theirs.device_id == ours.device_id))
+    return STITCH_OK;
+  char names[2][40];
+  for (int i = 0; i < 2; i++) {
+    DLDevice device = i ? ours : theirs;
+    if (device.device_type == kDLCUDA)
+      snprintf(names[i], sizeof names[i], "cuda:%d", device.device_id);
+    else if (device.device_type == kDLCPU)
+      snprintf(names[i], sizeof names[i], "cpu");
+    else
+      snprintf(names[i], sizeof names[i], "a DLPack device of type %d", kind);
+  }
+  return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "it is on %s, expected %s", names[0],
+                      names[1]);
+}
+
+static bool is_compact(const DLTensor *tensor) {
+  int64_t stride = 1;
+  for (int axis = tensor->ndim - 1; tensor->strides && axis >= 0; stride *= tensor->shape[axis--])
+    if (tensor->shape[axis] != 1 && tensor->strides[axis] != stride) return false;
+  return true;
+}
+
+/* Checks a tensor on its own, and fills the members of `out_port` that describe it. */
+static stitch_status read_tensor(const stitch_executable *exe, const DLTensor *tensor,
+                                 stitch__port *out_port, stitch_error *error) {
+  if (!tensor || (tensor->ndim > 0 && !tensor->shape))
+    return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "the tensor or its shape is NULL");
+  out_port->type = stitch_type_of(tensor);
+  STITCH__TRY(stitch__type_check(&out_port->type, error));
+  out_port->strided = false;
+  out_port->data = NULL;
+  if (!stitch_elements(tensor)) return STITCH_OK;
+  STITCH__TRY(check_device(exe, tensor->device, error));
+  if (!tensor->data) return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "its data is NULL");
+  out_port->data = (char *)((uintptr_t)tensor->data + tensor->byte_offset);
+  size_t alignment =
+      tensor->dtype.bits / (out_port->type.dtype & (STITCH_C64 | STITCH_C128) ? 16U : 8U);
+  if ((uintptr_t)out_port->data & (alignment - 1))
+    return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT,
+                        "its address %p is not aligned to %zu bytes", (void *)out_port->data,
+                        alignment);
+  out_port->strided = !is_compact(tensor);
+  if (out_port->strided)
+    memcpy(out_port->strides, tensor->strides, (size_t)tensor->ndim * sizeof(int64_t));
+  uintptr_t start, end;
+  if (stitch__port_span(out_port, &start, &end)) return STITCH_OK;
+  return STITCH__FAIL(error, STITCH_OUT_OF_RANGE, "it reaches outside the address space");
+}
+
+static bool site_takes_strides(const stitch__site *site, uint32_t value) {
+  if (site->call->step == STITCH__NONE || site->entry == STITCH_ENTRY_HOST) return false;
+  for (size_t i = 0; i < site->call->operand_count; i++) {
+    uint64_t flags = stitch__declared_operand(site->call->handler, i)->flags;
+    if (site->call->values[i] == value &&
+        (flags & (STITCH_STRIDED | STITCH_MUTATED)) != STITCH_STRIDED)
+      return false;
+  }
+  return true;
+}
+
+static stitch_status check_strides(const stitch_executable *exe, const stitch__value *value,
+                                   bool is_input, stitch_error *error) {
+  bool accepted = is_input;
+  STITCH__FOR_USERS(user, &exe->users, value->root) {
+    accepted = accepted && user->kind == STITCH__USED_BY_SITE &&
+               site_takes_strides(&exe->work.sites[user->index], value->root);
+  }
+  if (accepted) return STITCH_OK;
+  return STITCH__FAIL(error, STITCH_UNSUPPORTED, "it is not compact and row-major%s",
+                      is_input ? ", and not all of its users take strides" : "");
+}
+
+static stitch_status check_size(const stitch_executable *exe, size_t dim, int64_t size,
+                                stitch_error *error) {
+  const stitch__dim *declared = &exe->program->dims.items[dim];
+  if (size >= 0 && size <= declared->bound) return STITCH_OK;
+  return STITCH__FAIL(error, STITCH_OUT_OF_RANGE,
+                      "the dimension %s is %" PRId64 ", expected 0 to its bound of %" PRId64,
+                      declared->name, size, declared->bound);
+}
+
+static bool matches_declaration(const stitch__value *input, const stitch_type *type) {
+  if (type->dtype != input->dtype || type->rank != input->rank) return false;
+  for (int axis = 0; axis < type->rank; axis++) {
+    stitch__extent extent = input->extents[axis];
+    if (extent.dim == STITCH__NONE && type->shape[axis] != extent.size) return false;
+    for (int earlier = 0; extent.dim != STITCH__NONE && earlier < axis; earlier++)
+      if (input->extents[earlier].dim == extent.dim && type->shape[earlier] != type->shape[axis])
+        return false;
+  }
+  return true;
+}
+
+static stitch_status check_input_type(const stitch_executable *exe, const stitch__value *input,
+                                      const stitch_type *type, stitch_error *error) {
+  if (!matches_declaration(input, type))
+    return STITCH__FAIL(error, STITCH_TYPE_MISMATCH, "it is %s, expected %s",
+                        stitch__type_text(type).text, input->declared);
+  for (int axis = 0; input->dynamic && axis < type->rank; axis++)
+    if (input->extents[axis].dim != STITCH__NONE)
+      STITCH__TRY(check_size(exe, input->extents[axis].dim, type->shape[axis], error));
+  return STITCH_OK;
+}
+
+/* The sizes of a dynamic output are checked at the launch, when the dimensions are known. */
+static stitch_status check_output_type(const stitch__value *output, const stitch_type *type,
+                                       stitch_error *error) {
+  stitch_type bound = stitch__value_type(output);
+  if (output->dynamic ? type->dtype == bound.dtype && type->rank == bound.rank
+                      : stitch__type_equal(type, &bound))
+    return STITCH_OK;
+  return STITCH__FAIL(error, STITCH_TYPE_MISMATCH, "it is %s, expected %s%s",
+                      stitch__type_text(type).text, stitch__type_text(&bound).text,
+                      output->dynamic ? " at the bounds" : "");
+}
+
+static void store(stitch_executable *exe, stitch__port *port, const stitch__port *given) {
+  if (port->bound && port->data == given->data && !port->strided && !given->strided &&
+      stitch__type_equal(&port->type, &given->type))
+    return;
+  port->bound = true;
+  port->data = given->data;
+  port->type = given->type;
+  port->strided = given->strided;
+  if (given->strided) memcpy(port->strides, given->strides, sizeof port->strides);
+  stitch__worklist_add(&exe->stale_ports, (uint32_t)(port - exe->ports));
+  exe->ready = false;
+}
+
+static stitch_status bind_port(stitch_executable *exe, size_t index, const DLTensor *tensor,
+                               stitch_error *error) {
+  const stitch__value *value = stitch__port_value(exe, index);
+  bool is_input = index < exe->program->inputs.count;
+  stitch__port given = {0};
+  STITCH__TRY(read_tensor(exe, tensor, &given, error));
+  STITCH__TRY(is_input ? check_input_type(exe, value, &given.type, error)
+                       : check_output_type(value, &given.type, error));
+  if (given.strided) STITCH__TRY(check_strides(exe, value, is_input, error));
+  store(exe, &exe->ports[index], &given);
+  for (int axis = 0; is_input && value->dynamic && axis < value->rank; axis++)
+    if (value->extents[axis].dim != STITCH__NONE)
+      stitch__set_dim(exe, value->extents[axis].dim, given.type.shape[axis]);
+  return STITCH_OK;
+}
+
+static stitch_status bind(stitch_executable *exe, stitch_part part, size_t index,
+                          const DLTensor *tensor, stitch_error *error) {
+  STITCH__TRY(stitch__check_index(exe->program, part, index, error));
+  if (part == STITCH_OUTPUTS) index += exe->program->inputs.count;
+  stitch_status status = bind_port(exe, index, tensor, error);
+  if (status != STITCH_OK)
+    stitch__prefix(error, "%s", stitch__port_name(exe, &exe->ports[index]).text);
+  return status;
+}
+
+stitch_status stitch_executable_bind_input(stitch_executable *executable, size_t index,
+                                           const DLTensor *tensor, stitch_error *error) {
+  STITCH__TRY(stitch__acquire(executable, error));
+  return stitch__yield(executable, bind(executable, STITCH_INPUTS, index, tensor, error));
+}
+
+stitch_status stitch_executable_bind_output(stitch_executable *executable, size_t index,
+                                            const DLTensor *tensor, stitch_error *error) {
+  STITCH__TRY(stitch__acquire(executable, error));
+  return stitch__yield(executable, bind(executable, STITCH_OUTPUTS, index, tensor, error));
+}
+
+stitch_status stitch_executable_bind_arena(stitch_executable *executable, void *memory,
+                                           size_t bytes, stitch_error *error) {
+  if ((uintptr_t)memory % STITCH__BUFFER_ALIGNMENT)
+    return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT,
+                        "the arena's address %p is not aligned to %d bytes", memory,
+                        STITCH__BUFFER_ALIGNMENT);
+  STITCH__TRY(stitch__acquire(executable, error));
+  int64_t size = memory ? (int64_t)STITCH__MIN(bytes, STITCH__MAX_BYTES) : 0;
+  stitch__port *port = stitch__arena_port(executable);
+  if (memory || port->bound)
+    store(executable, port, &(stitch__port){.data = memory, .type = {STITCH_U8, 1, {size}}});
+  port->bound = memory != NULL;
+  return stitch__yield(executable, STITCH_OK);
+}
+
+static stitch_status set_dim(stitch_executable *exe, size_t index, int64_t size,
+                             stitch_error *error) {
+  STITCH__TRY(stitch__check_index(exe->program, STITCH_DIMS, index, error));
+  STITCH__TRY(check_size(exe, index, size, error));
+  stitch__set_dim(exe, index, size);
+  return STITCH_OK;
+}
+
+stitch_status stitch_executable_set_dim(stitch_executable *executable, size_t index, int64_t size,
+                                        stitch_error *error) {
+  STITCH__TRY(stitch__acquire(executable, error));
+  return stitch__yield(executable, set_dim(executable, index, size, error));
+}
+
+static void spread_param(stitch_executable *exe, size_t index) {
+  const stitch_attr *param = &exe->params[index];
+  size_t key = stitch__param_key(exe->program, index);
+  stitch__touch(exe, key, false);
+  STITCH__FOR_USERS(user, &exe->users, key) {
+    const stitch__site *site = &exe->work.sites[user->index];
+    stitch_attr *own_attrs = (stitch_attr *)site->attrs; /* see stitch__resolve_attrs */
+    for (size_t i = 0; i < site->call->attr_count; i++)
+      if (site->call->attrs[i].type == STITCH_ATTR_PARAM &&
+          !strcmp(site->call->attrs[i].as.s, param->name))
+        own_attrs[i].as = param->as;
+  }
+}
+
+static stitch_status set_param(stitch_executable *exe, size_t index, stitch_attr value,
+                               stitch_error *error) {
+  STITCH__TRY(stitch__check_index(exe->program, STITCH_PARAMS, index, error));
+  stitch_attr *param = &exe->params[index];
+  stitch_status status = stitch__attr_convert(NULL, &value, param->type, error);
+  if (status != STITCH_OK) {
+    stitch__prefix(error, "parameter \"%s\"", param->name);
+    return status;
+  }
+  if (value.type == STITCH_ATTR_BOOL) value.as.i = value.as.i != 0;
+  if (value.as.i == param->as.i) return STITCH_OK; /* by bits, so that -0.0 differs from 0.0 */
+  param->as = value.as;
+  spread_param(exe, index);
+  return STITCH_OK;
+}
+
+stitch_status stitch_executable_set_param(stitch_executable *executable, size_t index,
+                                          const stitch_attr *value, stitch_error *error) {
+  STITCH__REQUIRE(value, error);
+  STITCH__TRY(stitch__acquire(executable, error));
+  return stitch__yield(executable, set_param(executable, index, *value, error));
+}

@@ -1,0 +1,178 @@
+/* An executable's life, and what it tells of itself. */
+#include "exec/executable.h"
+#include "exec/device.h"
+#include "record/attachment.h"
+#include "record/entry.h"
+
+stitch_status stitch__acquire(stitch_executable *exe, stitch_error *error) {
+  if (!exe) return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "the executable is NULL");
+  if (!atomic_flag_test_and_set_explicit(&exe->busy, memory_order_acquire)) return STITCH_OK;
+  return STITCH__FAIL(error, STITCH_BUSY,
+                      "the executable is busy in another call; give each thread a clone");
+}
+
+static void destroy(stitch__object *object) {
+  stitch_executable *exe = (stitch_executable *)object;
+  stitch_device *device = exe->work.device;
+  stitch_program *program = exe->program;
+  stitch__visit visit;
+  bool entered = stitch__device_enter(device, &visit, &exe->recorder.error) == STITCH_OK;
+  stitch__recorder_free(&exe->recorder);
+  if (exe->runner) device->backend->close_runner(exe->runner);
+  for (size_t i = 0; i < exe->work.site_count; i++)
+    stitch__site_destroy(&exe->work.sites[i], program->allocator);
+  stitch__object_release(exe->work.arena);
+  for (size_t i = 0; i < exe->attachments.count; i++)
+    stitch__detach(exe->attachments.items[i]);
+  if (entered) stitch__device_leave(device, &visit);
+  stitch__free(program->allocator, exe->attachments.items);
+  stitch__layout_release(exe->layout);
+  stitch__layout_release(exe->first_layout);
+  stitch__arena_free(&exe->memory);
+  stitch__free(program->allocator, exe);
+  stitch_program_release(program);
+  stitch_device_release(device);
+}
+
+/* Everything starts stale but the steps, whose types at the bounds the program already has. */
+static bool make_state(stitch_executable *exe) {
+  const stitch_program *program = exe->program;
+  stitch__arena *memory = &exe->memory;
+  size_t inputs = program->inputs.count, ports = inputs + program->outputs.count;
+  exe->ports = STITCH__ARENA_NEW(memory, stitch__port, ports + 1);
+  exe->dims = STITCH__ARENA_NEW(memory, int64_t, program->dims.count);
+  exe->params =
+      stitch__arena_copy(memory, program->params.items, program->params.count, sizeof *exe->params);
+  if (!exe->ports || !exe->dims || !exe->params ||
+      !stitch__users_build(&exe->users, &exe->work, memory) ||
+      !stitch__worklist_init(&exe->stale_steps, memory, program->steps.count) ||
+      !stitch__worklist_init(&exe->stale_ports, memory, ports + 1) ||
+      !stitch__worklist_init(&exe->stale_sites, memory, exe->work.site_count))
+    return false;
+  for (size_t i = 0; i < program->dims.count; i++)
+    exe->dims[i] = program->dims.items[i].bound;
+  for (size_t i = 0; i <= ports; i++)
+    exe->ports[i].written = i >= inputs || stitch__port_value(exe, i)->mutated;
+  for (uint32_t i = 0; i < ports; i++)
+    stitch__worklist_add(&exe->stale_ports, i);
+  for (uint32_t i = 0; i < exe->work.site_count; i++)
+    stitch__worklist_add(&exe->stale_sites, i);
+  return true;
+}
+
+static stitch_status instantiate_sites(stitch_executable *exe, stitch_error *error) {
+  for (uint32_t i = 0; i < exe->work.site_count; i++) {
+    stitch_status status = stitch__site_instantiate(&exe->work.sites[i], error);
+    if (status == STITCH_OK) status = stitch__site_measure_scratch(&exe->work.sites[i], error);
+    if (status == STITCH_OK) continue;
+    stitch__blame_site(&exe->work, i, error);
+    return status;
+  }
+  return STITCH_OK;
+}
+
+static stitch_status set_up(stitch_executable *exe, stitch_error *error) {
+  STITCH__TRY(stitch__make_sites(exe, error));
+  if (!make_state(exe)) return STITCH__NO_MEMORY(error);
+  STITCH__TRY(exe->work.device->backend->open_runner(&exe->work, &exe->runner, error));
+  STITCH__TRY(instantiate_sites(exe, error));
+  if (!exe->first_layout) STITCH__TRY(stitch__plan_first(exe, error));
+  exe->layout = exe->first_layout;
+  stitch__ref(&exe->layout->refs);
+  exe->work.plan = &exe->layout->plan;
+  return STITCH_OK;
+}
+
+stitch_status stitch__executable_create(stitch_program *program, stitch_device *device,
+                                        const stitch_executable_options *options,
+                                        stitch__layout *layout, stitch_executable **out_executable,
+                                        stitch_error *error) {
+  uint64_t start_ns = stitch__now_ns();
+  stitch_error unwanted;
+  if (!error) error = &unwanted;
+  STITCH__TRY(stitch__program_freeze(program, error));
+  stitch_executable *exe = STITCH__NEW(program->allocator, stitch_executable, 1);
+  if (!exe) return STITCH__NO_MEMORY(error);
+  *exe = (stitch_executable){
+      .object = {1, destroy},
+      .busy = ATOMIC_FLAG_INIT,
+      .work = {device, program->allocator, program, .eager = options->flags & STITCH_EAGER,
+               .trace = options->trace, .trace_user = options->trace_user, .owner = &exe->object},
+      .program = program,
+      .flags = options->flags,
+      .memory = {program->allocator},
+      .first_layout = layout,
+      .needs_build = true};
+  stitch__ref(&program->refs);
+  stitch__ref(&device->refs);
+  if (layout) stitch__ref(&layout->refs);
+  stitch__recorder_init(&exe->recorder, program->allocator);
+  stitch__visit visit;
+  stitch_status status = stitch__device_enter(device, &visit, error);
+  if (status == STITCH_OK) {
+    status = set_up(exe, error);
+    stitch__device_leave(device, &visit);
+  }
+  if (status != STITCH_OK) {
+    destroy(&exe->object);
+    return status;
+  }
+  exe->work.stats.build_ns = stitch__now_ns() - start_ns;
+  *out_executable = exe;
+  return STITCH_OK;
+}
+
+stitch_status stitch_executable_create(stitch_program *program, stitch_device *device,
+                                       const stitch_executable_options *options,
+                                       stitch_executable **out_executable, stitch_error *error) {
+  STITCH__REQUIRE(program, error);
+  STITCH__REQUIRE(device, error);
+  STITCH__REQUIRE(out_executable, error);
+  stitch_executable_options complete;
+  stitch__read_sized(&complete, sizeof complete, options);
+  if (complete.flags &
+      ~(uint64_t)(STITCH_SERIAL | STITCH_EAGER | STITCH_SMALL_ARENA | STITCH_STRICT))
+    return STITCH__FAIL(error, STITCH_UNSUPPORTED, "the options have a flag that Stitch %s lacks",
+                        stitch_version());
+  return stitch__executable_create(program, device, &complete, NULL, out_executable, error);
+}
+
+stitch_status stitch_executable_clone(stitch_executable *executable, stitch_executable **out_clone,
+                                      stitch_error *error) {
+  STITCH__REQUIRE(executable, error);
+  STITCH__REQUIRE(out_clone, error);
+  const stitch__work *work = &executable->work;
+  stitch_executable_options options = {sizeof options, executable->flags, work->trace,
+                                       work->trace_user};
+  return stitch__executable_create(executable->program, work->device, &options,
+                                   executable->first_layout, out_clone, error);
+}
+
+void stitch_executable_release(stitch_executable *executable) {
+  if (!executable) return;
+  stitch_executable_wait(executable, NULL);
+  stitch__object_release(&executable->object);
+}
+
+stitch_status stitch_executable_explain(stitch_executable *executable, size_t call,
+                                        stitch_entry *out_entry, const char **out_reason,
+                                        stitch_error *error) {
+  STITCH__TRY(stitch__acquire(executable, error));
+  stitch_status status = stitch__check_index(executable->program, STITCH_CALLS, call, error);
+  if (status == STITCH_OK && out_entry) *out_entry = executable->work.sites[call].entry;
+  if (status == STITCH_OK && out_reason)
+    *out_reason = stitch__reason_text(executable->work.sites[call].reason);
+  return stitch__yield(executable, status);
+}
+
+stitch_status stitch_executable_stats(stitch_executable *executable, stitch_stats *out_stats,
+                                      stitch_error *error) {
+  STITCH__REQUIRE(out_stats, error);
+  STITCH__TRY(stitch__acquire(executable, error));
+  stitch_stats stats = executable->work.stats;
+  stats.calls = executable->program->calls.count;
+  stats.edges = executable->layout->edge_count;
+  stats.arena_bytes = executable->layout->plan.arena_bytes;
+  stats.rebuild_reason = executable->rebuild_reason;
+  return stitch__yield(executable, stitch__write_sized(out_stats, &stats, sizeof stats, error));
+}

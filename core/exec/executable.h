@@ -1,0 +1,106 @@
+/* An executable. A change only puts what it touches on a worklist; a launch empties the lists. */
+#ifndef STITCH_EXEC_EXECUTABLE_H
+#define STITCH_EXEC_EXECUTABLE_H
+
+#include "base/status.h"
+#include "base/types.h"
+#include "base/worklist.h"
+#include "exec/layout.h"
+#include "exec/ranges.h"
+#include "exec/users.h"
+#include "program/infer.h"
+#include "record/recorder.h"
+
+/* What the host bound: to each input, then to each output, then as the arena. */
+typedef struct stitch__port {
+  stitch__range range; /* its bytes as they were last checked; in a set if `listed` */
+  char *data;
+  stitch_type type;
+  int64_t strides[STITCH_MAX_RANK]; /* if `strided` */
+  bool bound, strided, was_strided, written, listed;
+} stitch__port;
+
+struct stitch_executable {
+  stitch__object object; /* held by the host, and by its graphs that captured a launch */
+  atomic_flag busy;
+  stitch__work work;
+  stitch__runner *runner;
+  stitch_program *program;
+  uint64_t flags;
+  stitch__arena memory; /* all that is made once */
+  stitch__layout *layout;
+  stitch__layout *first_layout; /* for clones, which may be made while this one is busy */
+  STITCH__VECTOR(struct stitch__attachment *) attachments;
+
+  stitch__tensor *tensors; /* see stitch__copy_key */
+  stitch__port *ports;
+  int64_t *dims;
+  stitch_attr *params;
+  stitch_type *inferred; /* room for the results of any one call */
+  stitch__range *read_ranges, *written_ranges;
+  char *arena; /* where the intermediates point now */
+  size_t own_arena_bytes;
+
+  stitch__users users;
+  stitch__worklist stale_steps; /* views to resolve, and calls to infer */
+  stitch__worklist stale_ports; /* bindings to check */
+  stitch__worklist stale_sites; /* calls to record */
+  bool outgrown;                /* a size no longer fits the layout */
+  bool placed;                  /* the intermediates follow the present layout */
+  bool built;                   /* a graph was built at some time */
+  bool needs_build;
+  bool ready; /* nothing changed since the last successful preparation */
+  stitch__recorder recorder;
+  char rebuild_reason[512];
+};
+
+static inline stitch__port *stitch__arena_port(stitch_executable *exe) {
+  return &exe->ports[exe->program->inputs.count + exe->program->outputs.count];
+}
+
+/* `options` is complete, and may hold internal flags. `layout` is that of an equal executable, or
+ * NULL. */
+stitch_status stitch__executable_create(stitch_program *program, stitch_device *device,
+                                        const stitch_executable_options *options,
+                                        stitch__layout *layout, stitch_executable **out_executable,
+                                        stitch_error *error);
+
+/* Each public function runs between these two. */
+stitch_status stitch__acquire(stitch_executable *exe, stitch_error *error);
+static inline stitch_status stitch__yield(stitch_executable *exe, stitch_status status) {
+  atomic_flag_clear_explicit(&exe->busy, memory_order_release);
+  return status;
+}
+
+/* Below, `error` is never NULL, and whatever may run a hook needs the device entered. */
+
+/* sites.c: makes the tensors and the sites, at the bounds. */
+stitch_status stitch__make_sites(stitch_executable *exe, stitch_error *error);
+stitch_status stitch__check_strict(const stitch_executable *exe, uint32_t site,
+                                   stitch_error *error);
+
+/* resize.c: spreads changes. A tensor is `reshaped` if more than its address changed. */
+void stitch__touch(stitch_executable *exe, size_t key, bool reshaped);
+void stitch__set_address(stitch_executable *exe, size_t key, void *data);
+void stitch__set_dim(stitch_executable *exe, size_t dim, int64_t size);
+stitch_status stitch__resolve_steps(stitch_executable *exe, stitch_error *error);
+
+/* ports.c */
+const stitch__value *stitch__port_value(const stitch_executable *exe, size_t port);
+stitch__text stitch__port_name(stitch_executable *exe, const stitch__port *port);
+/* The bytes that its tensor spans. False if that overflows. */
+bool stitch__port_span(const stitch__port *port, uintptr_t *out_start, uintptr_t *out_end);
+/* Checks the stale ports against the present types and one another, and applies them. */
+stitch_status stitch__check_ports(stitch_executable *exe, stitch_error *error);
+
+/* arena.c */
+stitch_status stitch__plan_first(stitch_executable *exe, stitch_error *error);
+/* Resolves the steps, and plans again if a size outgrew the layout. */
+stitch_status stitch__settle_layout(stitch_executable *exe, stitch_error *error);
+bool stitch__site_fits(const stitch_executable *exe, uint32_t site);
+stitch_status stitch__place_arena(stitch_executable *exe, stitch_error *error);
+
+/* launch.c: asks for a rebuild. */
+void stitch__request_build(stitch_executable *exe, uint32_t site, const char *reason);
+
+#endif

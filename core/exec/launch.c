@@ -1,0 +1,236 @@
+/* Bringing the graph up to date, and launching it. A failure leaves its cause on a worklist, so no
+ * launch ever meets a half-patched graph. */
+#include "base/text.h"
+#include "exec/device.h"
+#include "exec/executable.h"
+#include "record/entry.h"
+
+void stitch__request_build(stitch_executable *exe, uint32_t site, const char *reason) {
+  if (exe->needs_build || exe->work.eager) return;
+  exe->needs_build = true;
+  stitch_error told;
+  stitch__set_message(&told, "%s", reason);
+  stitch__blame_site(&exe->work, site, &told);
+  stitch__escape(exe->rebuild_reason, sizeof exe->rebuild_reason, told.message);
+}
+
+static uint64_t take_changes(const stitch__site *site) {
+  uint64_t count = 0;
+  for (size_t i = 0; i < site->command_count; i++) {
+    count += site->commands[i].changed;
+    site->commands[i].changed = false;
+  }
+  return count;
+}
+
+static stitch_status patch_site(stitch_executable *exe, uint32_t index, stitch_error *error) {
+  const stitch__site *site = &exe->work.sites[index];
+  bool changed = false;
+  for (size_t i = 0; i < site->command_count; i++)
+    changed |= site->commands[i].changed;
+  if (!changed) return STITCH_OK;
+  stitch_status status = exe->work.device->backend->patch(exe->runner, index, error);
+  if (status == STITCH_OK)
+    exe->work.stats.node_updates += take_changes(site);
+  else
+    stitch__request_build(exe, index, error->message);
+  return status == STITCH__REFUSED ? STITCH_OK : status;
+}
+
+static stitch_status refresh_site(stitch_executable *exe, uint32_t index, stitch_error *error) {
+  const char *restructured = NULL;
+  STITCH__TRY(
+      stitch__site_refresh(&exe->work, exe->runner, index, &exe->recorder, &restructured, error));
+  if (restructured) stitch__request_build(exe, index, restructured);
+  if (exe->recorder.at_bounds) return STITCH_OK;
+  STITCH__TRY(stitch__check_strict(exe, index, error));
+  return exe->needs_build || exe->work.eager ? STITCH_OK : patch_site(exe, index, error);
+}
+
+static stitch_status refresh_sites(stitch_executable *exe, stitch_error *error) {
+  while (exe->stale_sites.count) {
+    uint32_t index = stitch__worklist_first(&exe->stale_sites);
+    stitch_status status = refresh_site(exe, index, error);
+    if (status != STITCH_OK) {
+      stitch__blame_site(&exe->work, index, error);
+      return status;
+    }
+    stitch__worklist_remove(&exe->stale_sites, index);
+  }
+  return STITCH_OK;
+}
+
+static void touch_all_sites(stitch_executable *exe) {
+  for (uint32_t i = 0; i < exe->work.site_count; i++)
+    stitch__worklist_add(&exe->stale_sites, i);
+}
+
+/* Gives each site the commands that its largest size needs, so that growing is only a patch. */
+static stitch_status record_at_bounds(stitch_executable *exe, stitch_error *error) {
+  const stitch_program *program = exe->program;
+  bool at_bounds = true;
+  for (size_t i = 0; i < program->dims.count; i++)
+    at_bounds &= exe->dims[i] == program->dims.items[i].bound;
+  if (at_bounds) return STITCH_OK;
+  int64_t *sizes = STITCH__NEW(exe->work.allocator, int64_t, program->dims.count);
+  if (!sizes) return STITCH__NO_MEMORY(error);
+  for (size_t i = 0; i < program->dims.count; i++) {
+    sizes[i] = exe->dims[i];
+    stitch__set_dim(exe, i, program->dims.items[i].bound);
+  }
+  exe->recorder.at_bounds = true;
+  stitch_status status = stitch__resolve_steps(exe, error);
+  if (status == STITCH_OK) status = refresh_sites(exe, error);
+  if (status != STITCH_OK) stitch__prefix(error, "at the bounds of the dimensions");
+  exe->recorder.at_bounds = false;
+  for (size_t i = 0; i < program->dims.count; i++)
+    stitch__set_dim(exe, i, sizes[i]);
+  stitch__free(exe->work.allocator, sizes);
+  touch_all_sites(exe);
+  return status;
+}
+
+static stitch_status resolve_tensors(stitch_executable *exe, stitch_error *error) {
+  STITCH__TRY(stitch__settle_layout(exe, error));
+  STITCH__TRY(stitch__check_ports(exe, error));
+  STITCH__TRY(stitch__place_arena(exe, error));
+  return stitch__resolve_steps(exe, error); /* the views of all that moved */
+}
+
+static void log_fallbacks(const stitch_executable *exe) {
+  for (uint32_t i = 0; i < exe->work.site_count; i++) {
+    const stitch__site *site = &exe->work.sites[i];
+    if (site->entry != STITCH_ENTRY_RECORDED)
+      stitch__registry_log(exe->program->registry, "call %u (%s) is not recorded: %s", i,
+                           site->call->handler_name, stitch__reason_text(site->reason));
+  }
+}
+
+static stitch_status build(stitch_executable *exe, stitch_error *error) {
+  if (exe->built && exe->flags & STITCH_STRICT)
+    return STITCH__FAIL(error, STITCH_UNSUPPORTED,
+                        "the executable is strict, and needs a rebuild: %s", exe->rebuild_reason);
+  STITCH__TRY(exe->work.device->backend->build(exe->runner, error));
+  for (size_t i = 0; i < exe->work.site_count; i++)
+    take_changes(&exe->work.sites[i]);
+  if (exe->built) {
+    exe->work.stats.rebuilds++;
+    stitch__registry_log(exe->program->registry, "rebuilt the graph: %s", exe->rebuild_reason);
+  } else {
+    log_fallbacks(exe);
+  }
+  exe->built = true;
+  exe->needs_build = false;
+  return STITCH_OK;
+}
+
+static stitch_status prepare_first(stitch_executable *exe, stitch_error *error) {
+  uint64_t start_ns = stitch__now_ns();
+  STITCH__TRY(resolve_tensors(exe, error));
+  STITCH__TRY(record_at_bounds(exe, error));
+  STITCH__TRY(resolve_tensors(exe, error));
+  STITCH__TRY(refresh_sites(exe, error));
+  STITCH__TRY(build(exe, error));
+  exe->work.stats.build_ns += stitch__now_ns() - start_ns;
+  return STITCH_OK;
+}
+
+static stitch_status prepare_again(stitch_executable *exe, stitch_error *error) {
+  STITCH__TRY(resolve_tensors(exe, error));
+  if (exe->work.eager) touch_all_sites(exe);
+  STITCH__TRY(refresh_sites(exe, error));
+  return exe->needs_build && !exe->work.eager ? build(exe, error) : STITCH_OK;
+}
+
+/* What a public function does once it holds the executable and has entered its device. */
+typedef stitch_status action(stitch_executable *exe, void *argument, stitch_error *error);
+
+static inline stitch_status perform(stitch_executable *exe, action *act, void *argument,
+                                    stitch_error *error) {
+  stitch_error unwanted;
+  if (!error) error = &unwanted;
+  STITCH__TRY(stitch__acquire(exe, error));
+  stitch__visit visit;
+  stitch_status status = stitch__device_enter(exe->work.device, &visit, error);
+  if (status == STITCH_OK) {
+    status = act(exe, argument, error);
+    stitch__device_leave(exe->work.device, &visit);
+  }
+  return stitch__yield(exe, status);
+}
+
+static stitch_status prepare(stitch_executable *exe, void *unused, stitch_error *error) {
+  (void)unused;
+  if (exe->ready) return STITCH_OK;
+  STITCH__TRY(exe->built || exe->work.eager ? prepare_again(exe, error)
+                                            : prepare_first(exe, error));
+  exe->ready = !exe->work.eager;
+  return STITCH_OK;
+}
+
+static stitch_status launch(stitch_executable *exe, void *stream, stitch_error *error) {
+  if (!exe->ready) STITCH__TRY(prepare(exe, NULL, error));
+  STITCH__TRY(exe->work.device->backend->launch(exe->runner, stream, error));
+  exe->work.stats.launches++;
+  return STITCH_OK;
+}
+
+/* With no place for the answer, it waits. */
+static stitch_status finish(stitch_executable *exe, void *out_finished, stitch_error *error) {
+  const stitch__backend *backend = exe->work.device->backend;
+  bool finished = true;
+  stitch_status status =
+      backend->finish ? backend->finish(exe->runner, !out_finished, &finished, error) : STITCH_OK;
+  if (out_finished) *(bool *)out_finished = finished;
+  return status;
+}
+
+static stitch_status measure_arena(stitch_executable *exe, void *out_bytes, stitch_error *error) {
+  STITCH__TRY(stitch__settle_layout(exe, error));
+  *(size_t *)out_bytes = exe->layout->plan.arena_bytes;
+  return STITCH_OK;
+}
+
+stitch_status stitch_executable_prepare(stitch_executable *executable, stitch_error *error) {
+  return perform(executable, prepare, NULL, error);
+}
+
+stitch_status stitch_executable_launch(stitch_executable *executable, void *stream,
+                                       stitch_error *error) {
+  return perform(executable, launch, stream, error);
+}
+
+stitch_status stitch_executable_wait(stitch_executable *executable, stitch_error *error) {
+  return perform(executable, finish, NULL, error);
+}
+
+stitch_status stitch_executable_poll(stitch_executable *executable, bool *out_finished,
+                                     stitch_error *error) {
+  STITCH__REQUIRE(out_finished, error);
+  return perform(executable, finish, out_finished, error);
+}
+
+stitch_status stitch_executable_arena_bytes(stitch_executable *executable, size_t *out_bytes,
+                                            stitch_error *error) {
+  STITCH__REQUIRE(out_bytes, error);
+  return perform(executable, measure_arena, out_bytes, error);
+}
+
+typedef struct type_query {
+  size_t output;
+  stitch_type *out_type;
+} type_query;
+
+static stitch_status find_output_type(stitch_executable *exe, void *argument, stitch_error *error) {
+  const type_query *query = argument;
+  STITCH__TRY(stitch__check_index(exe->program, STITCH_OUTPUTS, query->output, error));
+  STITCH__TRY(stitch__resolve_steps(exe, error));
+  *query->out_type = stitch_type_of(&exe->tensors[exe->program->outputs.items[query->output]].dl);
+  return STITCH_OK;
+}
+
+stitch_status stitch_executable_output_type(stitch_executable *executable, size_t index,
+                                            stitch_type *out_type, stitch_error *error) {
+  STITCH__REQUIRE(out_type, error);
+  return perform(executable, find_output_type, &(type_query){index, out_type}, error);
+}

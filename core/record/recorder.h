@@ -1,0 +1,42 @@
+/* Turning hooks into command lists, and bringing a site's list up to date. */
+#ifndef STITCH_RECORD_RECORDER_H
+#define STITCH_RECORD_RECORDER_H
+
+#include "record/backend.h"
+
+/* Holds the commands of one recording. It is used again and again, so that it stops allocating. */
+typedef struct stitch__recorder {
+  stitch_recorder api;
+  stitch__site *site;
+  STITCH__VECTOR(stitch__command) commands;
+  stitch__arena arena; /* their arguments and dependencies */
+  uint32_t *after;     /* for the next command */
+  uint32_t after_count;
+  bool updating;
+  bool at_bounds;       /* tensors may be larger than their memory, so only `record` may see them */
+  stitch_status status; /* the first failure */
+  stitch_error error;
+} stitch__recorder;
+
+void stitch__recorder_init(stitch__recorder *recorder, const stitch_allocator *allocator);
+/* Drops the commands that it holds, and turns to another site. */
+void stitch__recorder_begin(stitch__recorder *recorder, stitch__site *site, bool updating);
+void stitch__recorder_free(stitch__recorder *recorder);
+
+/* Copies the arguments. It takes over the reference to an object, also when it fails. */
+stitch_status stitch__recorder_add(stitch__recorder *recorder, const stitch__command *command);
+/* Runs a `record` or `update` hook. It may give either of the answers that are not errors. */
+stitch_status stitch__recorder_run_hook(stitch__recorder *recorder, const stitch_call *call,
+                                        stitch_error *error);
+
+/* Makes the recording the site's own, and marks the commands that differ. If the graph cannot take
+ * that as patches, `out_restructured` says why; otherwise it is left alone. */
+stitch_status stitch__site_adopt(stitch__site *site, stitch__recorder *recorder,
+                                 const char **out_restructured, stitch_error *error);
+
+/* Brings a site's commands up to date with its tensors and attributes, by the cheapest way. */
+stitch_status stitch__site_refresh(stitch__work *work, stitch__runner *runner, uint32_t site,
+                                   stitch__recorder *recorder, const char **out_restructured,
+                                   stitch_error *error);
+
+#endif

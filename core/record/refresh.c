@@ -1,0 +1,111 @@
+/* Which hook brings a site up to date. */
+#include "base/status.h"
+#include "record/entry.h"
+#include "record/recorder.h"
+
+/* A kernel that was chosen for aligned addresses must never be patched with others. */
+static uint64_t alignment_digest(const stitch__site *site) {
+  uint64_t digest = 0;
+  for (size_t i = 0; i < site->call->operand_count + site->call->result_count; i++) {
+    uintptr_t address = (site->tensors[i] ? (uintptr_t)site->tensors[i]->data : 0) | 16;
+    digest = digest * 5 + (uint64_t)__builtin_ctzll(address);
+  }
+  return digest;
+}
+
+static bool can_update(const stitch__site *site) {
+  if (!site->impl->update || site->reshaped || site->reason != STITCH__HAS_RECORD) return false;
+  for (size_t i = 0; i < site->command_count; i++) {
+    const stitch__command *command = &site->commands[i];
+    bool has_args = command->kind == STITCH__TASK || command->kind == STITCH__KERNEL;
+    if (command->number != STITCH__NONE && !has_args) return false;
+  }
+  return site->alignment == alignment_digest(site);
+}
+
+typedef struct execute_args {
+  stitch_status (*execute)(const stitch_call *call, stitch_error *error);
+  stitch_call call;
+  const stitch__site *site;
+} execute_args;
+
+static stitch_status run_execute(const void *args, size_t tile, size_t worker,
+                                 stitch_error *error) {
+  (void)tile, (void)worker;
+  const execute_args *known = args;
+  return known->execute(&known->call, error);
+}
+
+static stitch_status run_execute_locked(const void *args, size_t tile, size_t worker,
+                                        stitch_error *error) {
+  (void)tile, (void)worker;
+  const execute_args *known = args;
+  return stitch__site_execute(known->site, &known->call, error);
+}
+
+static stitch_status record_execute_task(stitch__recorder *recorder, stitch_error *error) {
+  const stitch__site *site = recorder->site;
+  execute_args args = {site->impl->execute, stitch__site_call(site), site};
+  stitch_task task = {sizeof task, site->call->handler->lock ? run_execute_locked : run_execute,
+                      &args, sizeof args, 1};
+  return recorder->api.task(&recorder->api, &task) == STITCH_OK ? STITCH_OK
+                                                                : STITCH__NO_MEMORY(error);
+}
+
+static void set_reason(stitch__site *site, stitch__reason reason) {
+  site->reason = reason;
+  site->entry = stitch__reason_entry(reason);
+}
+
+/* Leaves the recorder empty unless the site's reason is that it has `record`. */
+static stitch_status try_record_hook(stitch__work *work, stitch__site *site,
+                                     stitch__recorder *recorder, stitch_error *error) {
+  stitch__reason best;
+  stitch__choose_entry(&site->call->handler->descriptor,
+                       work->device->info.device.device_type == kDLCUDA, work->eager, &best);
+  set_reason(site, best);
+  stitch__recorder_begin(recorder, site, false);
+  if (best != STITCH__HAS_RECORD) return STITCH_OK;
+  stitch_call call = stitch__site_call(site);
+  work->stats.records++;
+  stitch_status status = stitch__recorder_run_hook(recorder, &call, error);
+  if (status != STITCH_USE_EXECUTE) return status;
+  set_reason(site, stitch__site_is_cuda(site) ? STITCH__ASKED_FOR_CAPTURE : STITCH__CPU_EXECUTE);
+  stitch__recorder_begin(recorder, site, false);
+  return STITCH_OK;
+}
+
+static stitch_status record_again(stitch__work *work, stitch__runner *runner, uint32_t index,
+                                  stitch__recorder *recorder, stitch_error *error) {
+  stitch__site *site = &work->sites[index];
+  STITCH__TRY(try_record_hook(work, site, recorder, error));
+  if (site->reason == STITCH__CPU_EXECUTE) return record_execute_task(recorder, error);
+  if (site->entry == STITCH_ENTRY_RECORDED || site->entry == STITCH_ENTRY_SPLIT ||
+      recorder->at_bounds)
+    return STITCH_OK;
+  work->stats.records++;
+  return work->device->backend->record_fallback(runner, index, recorder, error);
+}
+
+stitch_status stitch__site_refresh(stitch__work *work, stitch__runner *runner, uint32_t index,
+                                   stitch__recorder *recorder, const char **out_restructured,
+                                   stitch_error *error) {
+  stitch__site *site = &work->sites[index];
+  bool updating = !work->eager && can_update(site);
+  site->reshaped = true; /* so that a site is recorded in full after any failure */
+  if (updating) {
+    stitch_call call = stitch__site_call(site);
+    stitch__recorder_begin(recorder, site, true);
+    stitch_status status = stitch__recorder_run_hook(recorder, &call, error);
+    if (status == STITCH_OK) {
+      work->stats.updates++;
+      site->reshaped = false;
+    }
+    if (status != STITCH_RECORD_AGAIN) return status;
+  }
+  STITCH__TRY(record_again(work, runner, index, recorder, error));
+  STITCH__TRY(stitch__site_adopt(site, recorder, out_restructured, error));
+  if (site->impl->update) site->alignment = alignment_digest(site);
+  site->reshaped = recorder->at_bounds;
+  return STITCH_OK;
+}

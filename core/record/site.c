@@ -1,0 +1,73 @@
+#include "record/site.h"
+#include "base/status.h"
+#include "base/types.h"
+#include "program/infer.h"
+#include "record/attachment.h"
+
+stitch_call stitch__site_call(const stitch__site *site) {
+  stitch_call call = stitch__call_describe(site->call, site->tensors, site->attrs);
+  call.device = &site->attachment->info;
+  call.device_state = site->attachment->state;
+  call.state = site->state;
+  call.scratch = site->scratch;
+  call.scratch_bytes = site->scratch_bytes;
+  call.error_slot = site->error_slot;
+  return call;
+}
+
+bool stitch__site_is_cuda(const stitch__site *site) {
+  return site->attachment->info.device.device_type == kDLCUDA;
+}
+
+stitch_status stitch__site_instantiate(stitch__site *site, stitch_error *error) {
+  if (site->impl->instantiate) {
+    stitch_call call = stitch__site_call(site);
+    error->message[0] = '\0';
+    stitch__handler_enter(site->call->handler);
+    stitch_status status = site->impl->instantiate(&call, &site->state, error);
+    stitch__handler_leave(site->call->handler);
+    if (status != STITCH_OK) return stitch__hook_failed(status, "instantiate", error);
+  }
+  site->instantiated = true;
+  return STITCH_OK;
+}
+
+stitch_status stitch__site_measure_scratch(stitch__site *site, stitch_error *error) {
+  if (!site->impl->scratch_bytes) return STITCH_OK;
+  stitch_call call = stitch__site_call(site);
+  stitch__handler_enter(site->call->handler);
+  size_t bytes = site->impl->scratch_bytes(&call);
+  stitch__handler_leave(site->call->handler);
+  if (bytes > STITCH__MAX_BYTES)
+    return STITCH__FAIL(error, STITCH_OUT_OF_RANGE,
+                        "it asks for %zu bytes of scratch, above the limit of 64 TiB", bytes);
+  site->scratch_bytes = bytes;
+  return STITCH_OK;
+}
+
+void stitch__site_destroy(stitch__site *site, const stitch_allocator *allocator) {
+  stitch__commands_release(site->commands, site->command_count);
+  stitch__free(allocator, site->commands);
+  if (!site->instantiated || !site->impl->destroy) return;
+  stitch__handler_enter(site->call->handler);
+  site->impl->destroy(site->call->handler->descriptor.data, site->state);
+  stitch__handler_leave(site->call->handler);
+}
+
+stitch_status stitch__site_execute(const stitch__site *site, const stitch_call *call,
+                                   stitch_error *error) {
+  error->message[0] = '\0';
+  stitch__handler_enter(site->call->handler);
+  stitch_status status = site->impl->execute(call, error);
+  stitch__handler_leave(site->call->handler);
+  return status == STITCH_OK ? STITCH_OK : stitch__hook_failed(status, "execute", error);
+}
+
+void stitch__blame_site(const stitch__work *work, uint32_t site, stitch_error *error) {
+  const stitch_program *program = work->program;
+  if (site < program->calls.count)
+    stitch__blame_call(program, site, error);
+  else
+    stitch__prefix(error, "the copy of \"%s\" to an output",
+                   program->values.items[work->sites[site].call->values[0]].name);
+}
