@@ -33,6 +33,10 @@ EXTRA_libstitch_la_DEPENDENCIES = libstitch.map
 pkginclude_HEADERS = include/stitch/plugin.h include/stitch/stitch.h
 pkgconfig_DATA = stitch.pc
 
+# A module that is never installed needs an -rpath, or libtool makes a static archive of it.
+PLUGIN_LDFLAGS = -module -avoid-version -shared
+UNINSTALLED_PLUGIN_LDFLAGS = $(PLUGIN_LDFLAGS) -rpath /nowhere
+
 # Kernels. An object that embeds FILE.fatbin must name it as a prerequisite.
 NVCCFLAGS = -O3 -std=c++17
 SUFFIXES = .cu .fatbin

@@ -139,8 +139,20 @@ static stitch_status convert_array(stitch__arena *arena, stitch_attr *attr, stit
   return STITCH_OK;
 }
 
+static stitch_status wrap_in_array(stitch__arena *arena, stitch_attr *attr, stitch_error *error) {
+  const void *item = stitch__arena_copy(arena, &attr->as, 1, sizeof attr->as);
+  if (!item) return STITCH__NO_MEMORY(error);
+  attr->type = attr->type == STITCH_ATTR_INT ? STITCH_ATTR_INTS : STITCH_ATTR_FLOATS;
+  attr->count = 1;
+  attr->as.bytes = item;
+  return STITCH_OK;
+}
+
 stitch_status stitch__attr_convert(stitch__arena *arena, stitch_attr *attr, stitch_attr_type type,
                                    stitch_error *error) {
+  bool is_number = attr->type == STITCH_ATTR_INT || attr->type == STITCH_ATTR_FLOAT;
+  if (is_number && (type == STITCH_ATTR_INTS || type == STITCH_ATTR_FLOATS))
+    STITCH__TRY(wrap_in_array(arena, attr, error));
   stitch_attr_type from = attr->type;
   if ((from == STITCH_ATTR_INTS && type == STITCH_ATTR_FLOATS) ||
       (from == STITCH_ATTR_FLOATS && type == STITCH_ATTR_INTS))

@@ -23,7 +23,8 @@ stitch_status stitch__attr_copy(stitch__arena *arena, const stitch_attr *attr,
                                 stitch_attr *out_copy, stitch_error *error);
 
 /* Gives a canonical attribute another type if no meaning is lost: 1 for 1.0, 1.0 for 1, likewise
- * in arrays, and a string for bytes. `arena` may be NULL if `type` is scalar. */
+ * in arrays, a number for an array of one, and a string for bytes. `arena` may be NULL if `type` is
+ * scalar. */
 stitch_status stitch__attr_convert(stitch__arena *arena, stitch_attr *attr, stitch_attr_type type,
                                    stitch_error *error);
 

@@ -348,7 +348,7 @@ typedef struct stitch_operand {
 enum {
   STITCH_REQUIRED = 1 << 0,  /* has no default */
   STITCH_PARAMETER = 1 << 1, /* a bool, integer or float that may change between launches */
-  STITCH_AXIS = 1 << 2,      /* an integer that batching raises by one, unless it is negative */
+  STITCH_AXIS = 1 << 2,      /* integers that batching raises by one, unless they are negative */
 };
 
 typedef struct stitch_attr_spec {
@@ -395,7 +395,8 @@ typedef struct stitch_sample {
   double low, high;            /* operands are drawn from [low, high), unless both are 0 */
 } stitch_sample;
 
-/* How a call is mapped over a new leading axis. */
+/* How a call is mapped over a new leading axis. One whose STITCH_AXIS attribute is an empty array,
+ * which stands for all axes, is always sequential. */
 typedef enum stitch_batching {
   STITCH_BATCH_SEQUENTIAL = 0, /* one call for each element */
   STITCH_BATCH_BROADCAST_ALL,  /* one call; every operand gets the axis at its full size */

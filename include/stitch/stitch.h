@@ -37,8 +37,8 @@ typedef struct stitch_allocator {
 /* ---- Registry: the plugins at hand ----------------------------------------------------------- */
 
 enum {
-  /* Tries each file in a child process first, so that one that crashes, hangs or exits while it
-   * loads is refused. This is no sandbox: a plugin is trusted code. */
+  /* Tries each file in a child process first, so that one that crashes, hangs, exits or prints
+   * while it loads is refused. This is no sandbox: a plugin is trusted code. */
   STITCH_SCAN_GUARDED = 1 << 0,
   /* Accepts files and directories that any user can write to. */
   STITCH_SCAN_ALLOW_WRITABLE = 1 << 1,
