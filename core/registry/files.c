@@ -39,23 +39,38 @@ static stitch_status check_directory_of(stitch__located *file, stitch_error *err
   return status;
 }
 
+/* Fails with errno set, to ELOOP for a link. Does not wait for the other end of a pipe. */
+static bool read_head(stitch__located *file) {
+  int descriptor = open(file->path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+  if (descriptor < 0) return false;
+  memset(file->head, 0, sizeof file->head);
+  bool done =
+      !fstat(descriptor, &file->status) &&
+      (!S_ISREG(file->status.st_mode) || read(descriptor, file->head, sizeof file->head) >= 0);
+  close(descriptor);
+  return done;
+}
+
 stitch_status stitch__file_locate(const char *path, uint64_t flags, stitch__located *out_file,
                                   stitch_error *error) {
   bool checks_writers = !(flags & STITCH_SCAN_ALLOW_WRITABLE);
+  bool checks_directory = checks_writers && !(flags & STITCH__DIRECTORY_CHECKED);
   if (strlen(path) + sizeof "./" > sizeof out_file->path)
     return STITCH__FAIL(error, STITCH_OUT_OF_RANGE, "its path is longer than %d bytes", PATH_MAX);
   stpcpy(stpcpy(out_file->path, strchr(path, '/') ? "" : "./"), path);
-  if (lstat(path, &out_file->status)) return stitch__file_failed("open", path, error);
-  if (S_ISLNK(out_file->status.st_mode)) {
-    if (checks_writers) STITCH__TRY(check_directory_of(out_file, error));
-    if (!realpath(path, out_file->path) || stat(out_file->path, &out_file->status))
+  if (!read_head(out_file)) {
+    if (errno != ELOOP || lstat(path, &out_file->status))
+      return stitch__file_failed("open", path, error);
+    if (checks_directory) STITCH__TRY(check_directory_of(out_file, error));
+    if (!realpath(path, out_file->path) || !read_head(out_file))
       return stitch__file_failed("follow the link", path, error);
+    checks_directory = checks_writers;
   }
   if (!S_ISREG(out_file->status.st_mode))
     return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "it is not a regular file");
-  if (!checks_writers) return STITCH_OK;
-  if (out_file->status.st_mode & S_IWOTH) return refuse_writable("file", out_file->path, error);
-  return check_directory_of(out_file, error);
+  if (checks_writers && out_file->status.st_mode & S_IWOTH)
+    return refuse_writable("file", out_file->path, error);
+  return checks_directory ? check_directory_of(out_file, error) : STITCH_OK;
 }
 
 static bool descriptors_equal(int a, int b) {

@@ -7,10 +7,14 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+/* Beside the flags of a scan: the caller has checked who can write to the file's directory. */
+#define STITCH__DIRECTORY_CHECKED ((uint64_t)1 << 63)
+
 /* A regular file, with a symbolic link followed. */
 typedef struct stitch__located {
   char path[PATH_MAX]; /* always has a slash */
   struct stat status;
+  char head[1024]; /* its first bytes, or zeros past its end */
 } stitch__located;
 
 /* Unless `flags` has STITCH_SCAN_ALLOW_WRITABLE, refuses a file that any user could change or

@@ -1,12 +1,11 @@
 #include "registry/guard.h"
 #include "base/status.h"
-#include "registry/files.h"
+#include "registry/library.h"
 #include "registry/plugin.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <link.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio_ext.h>
@@ -29,19 +28,6 @@ enum {
 
 /* The first three are bytes that the child sends. */
 typedef enum event { READY, HARMLESS, PRINTED, ENDED, SILENT } event;
-
-static int note_changes(struct dl_phdr_info *info, size_t size, void *out_changes) {
-  (void)size;
-  *(uint64_t *)out_changes = info->dlpi_adds + info->dlpi_subs;
-  return 1;
-}
-
-/* How many libraries the process has ever loaded and unloaded. */
-static uint64_t loader_changes(void) {
-  uint64_t changes = 0;
-  dl_iterate_phdr(note_changes, &changes);
-  return changes;
-}
 
 /* ---- The child ------------------------------------------------------------------------------- */
 
@@ -81,14 +67,15 @@ static void tell(int channel, event what) {
 static _Noreturn void run_child(const stitch__guard *guard, size_t first, int channel) {
   channel = detach_from_host(channel, guard->output);
   /* Never returns if a thread that the fork left behind held the loader's list. */
-  loader_changes();
+  stitch__library_changes();
   tell(channel, READY);
   for (size_t i = first; i < guard->search->candidates.count; i++) {
     const stitch__candidate *candidate = &guard->search->candidates.items[i];
     if (candidate->refusal) continue;
     /* The C library's allocator is ready for a fork, which the host's need not be. */
     stitch__plugin *plugin = NULL;
-    stitch__plugin_open(NULL, candidate->path, guard->flags, &(stitch_allocator){0}, &plugin, NULL);
+    stitch__plugin_open(NULL, candidate->path, candidate->flags, &(stitch_allocator){0}, &plugin,
+                        NULL);
     stitch__plugin_release(plugin);
     fflush(stdout);
     fflush(stderr);
@@ -142,7 +129,7 @@ static stitch_status fork_child(stitch__guard *guard, size_t first, stitch_error
     return stitch__file_failed(action, path, error);
   guard->channel = ends[0];
   guard->output = memfd_create("stitch-scan", MFD_CLOEXEC);
-  uint64_t changes = loader_changes();
+  uint64_t changes = stitch__library_changes();
   dladdr(guard, &(Dl_info){0}); /* waits for a load that another thread has begun */
   pid_t child = guard->output < 0 ? -1 : fork();
   if (child == 0) run_child(guard, first, ends[1]);
@@ -150,7 +137,7 @@ static stitch_status fork_child(stitch__guard *guard, size_t first, stitch_error
   close(ends[1]);
   if (child > 0) {
     guard->child = child;
-    guard->disturbed = loader_changes() != changes;
+    guard->disturbed = stitch__library_changes() != changes;
   } else {
     close(ends[0]);
     if (guard->output >= 0) close(guard->output);

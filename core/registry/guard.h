@@ -10,10 +10,9 @@
 
 #include <sys/types.h>
 
-/* Start with the first two members. */
+/* Start with {search}. */
 typedef struct stitch__guard {
   const stitch__search *search;
-  uint64_t flags;
 
   pid_t child; /* 0 if none is running; the members below belong to it */
   int channel;

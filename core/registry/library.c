@@ -2,9 +2,7 @@
 #include "base/status.h"
 
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <link.h>
-#include <unistd.h>
 
 enum { BINDING = RTLD_NOW | RTLD_LOCAL, KEY_BITS = 64 };
 
@@ -13,13 +11,11 @@ enum { BINDING = RTLD_NOW | RTLD_LOCAL, KEY_BITS = 64 };
 static stitch_status check_complete(const stitch__located *file, stitch_error *error) {
   struct {
     ElfW(Ehdr) header;
-    ElfW(Phdr) segments[32];
+    ElfW(Phdr) segments[16];
   } start;
-  int descriptor = open(file->path, O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return stitch__file_failed("open", file->path, error);
-  ssize_t count = read(descriptor, &start, sizeof start);
-  close(descriptor);
-  if (count != sizeof start || memcmp(start.header.e_ident, ELFMAG, SELFMAG) != 0 ||
+  _Static_assert(sizeof start <= sizeof file->head, "the head holds the usual segments");
+  memcpy(&start, file->head, sizeof start);
+  if (memcmp(start.header.e_ident, ELFMAG, SELFMAG) != 0 ||
       start.header.e_phoff != sizeof start.header)
     return STITCH_OK;
   for (size_t i = 0; i < STITCH__MIN(start.header.e_phnum, STITCH__COUNT(start.segments)); i++) {
@@ -65,17 +61,50 @@ static stitch_status loader_failed(const stitch__located *file, stitch_error *er
   return STITCH__FAIL(error, STITCH_IO_ERROR, "it cannot be loaded: %s", message);
 }
 
+typedef struct census {
+  const struct link_map *map; /* may be NULL */
+  uint64_t loads, unloads;    /* of the process, ever */
+  uint64_t from_map;          /* libraries from `map` to the end of the loader's list */
+} census;
+
+/* Runs under the lock of that list. */
+static int take_census(struct dl_phdr_info *info, size_t size, void *user) {
+  (void)size;
+  census *c = user;
+  c->loads = info->dlpi_adds;
+  c->unloads = info->dlpi_subs;
+  for (const struct link_map *map = c->map; map; map = map->l_next)
+    c->from_map++;
+  return 1;
+}
+
+uint64_t stitch__library_changes(void) {
+  census now = {0};
+  dl_iterate_phdr(take_census, &now);
+  return now.loads + now.unloads;
+}
+
+/* New libraries join the end of the list. In doubt, as when another thread unloads one, no. */
+static bool is_loaded_since(void *library, const census *before) {
+  census now = {0};
+  if (dlinfo(library, RTLD_DI_LINKMAP, &now.map)) return false;
+  dl_iterate_phdr(take_census, &now);
+  return now.unloads == before->unloads && now.from_map <= now.loads - before->loads;
+}
+
 stitch_status stitch__library_open(const stitch__located *file, void **out_library,
                                    stitch_error *error) {
   STITCH__TRY(check_complete(file, error));
-  /* A path that the loader knows gives what it loaded then, even if the file was replaced since. */
-  void *known = dlopen(file->path, BINDING | RTLD_NOLOAD);
-  *out_library =
-      known ? open_respelt(file, key_of_file(&file->status)) : dlopen(file->path, BINDING);
+  census before = {0};
+  dl_iterate_phdr(take_census, &before);
+  void *plain = *out_library = dlopen(file->path, BINDING);
+  if (plain && is_loaded_since(plain, &before)) return STITCH_OK;
+  /* A path that the loader knows gives what it loaded then, even if the file has been replaced. */
+  if (plain) *out_library = open_respelt(file, key_of_file(&file->status));
   /* Nor does it look again into a directory under $ORIGIN that it once found missing. */
   if (!*out_library) *out_library = open_respelt(file, unused_key());
   stitch_status status = *out_library ? STITCH_OK : loader_failed(file, error);
-  if (known) dlclose(known);
+  if (plain) dlclose(plain);
   return status;
 }
 

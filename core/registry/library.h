@@ -10,5 +10,7 @@ stitch_status stitch__library_open(const stitch__located *file, void **out_libra
 /* NULL unless the library itself, and not one that it needs, defines the symbol. */
 void *stitch__library_symbol(void *library, const char *name);
 void stitch__library_close(void *library);
+/* How many libraries the process has ever loaded and unloaded. */
+uint64_t stitch__library_changes(void);
 
 #endif

@@ -103,7 +103,7 @@ static stitch_status add_file(stitch_registry *registry, stitch__guard *guard, s
     STITCH__TRY(stitch__guard_try(guard, index, &why, error));
     if (why.message[0]) return refuse(registry, e, why.message, error);
   }
-  stitch_status status = stitch__plugin_open(NULL, candidate->path, registry->options.flags,
+  stitch_status status = stitch__plugin_open(NULL, candidate->path, candidate->flags,
                                              &registry->options.allocator, &e->plugin, &why);
   if (status == STITCH_OUT_OF_MEMORY) return STITCH__NO_MEMORY(error);
   if (status != STITCH_OK) return refuse(registry, e, why.message, error);
@@ -111,7 +111,7 @@ static stitch_status add_file(stitch_registry *registry, stitch__guard *guard, s
 }
 
 static stitch_status add_files(stitch_registry *registry, stitch_error *error) {
-  stitch__guard guard = {&registry->search, registry->options.flags};
+  stitch__guard guard = {&registry->search};
   stitch_status status = STITCH_OK;
   for (size_t i = 0; i < registry->search.candidates.count && status == STITCH_OK; i++)
     status = add_file(registry, &guard, i, error);

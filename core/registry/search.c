@@ -69,13 +69,14 @@ static int compare_paths(const void *a, const void *b) {
 
 static stitch_status search_place(stitch__search *search, stitch__arena *arena, uint32_t index,
                                   uint64_t flags, stitch_error *error) {
-  stitch__candidate each = {.path = search->places.items[index], .place = index};
+  stitch__candidate each = {.path = search->places.items[index], .flags = flags, .place = index};
   struct stat place;
   if (stat(each.path, &place)) return stitch__file_failed("find plugins in", each.path, error);
   if (!S_ISDIR(place.st_mode)) return add_candidate(search, arena, each, error);
   /* Sticky or not: a scan would take whatever somebody else put there. */
   if (place.st_mode & S_IWOTH && !(flags & STITCH_SCAN_ALLOW_WRITABLE))
     each.refusal = "any user can write to its directory; `chmod o-w` mends that";
+  each.flags |= STITCH__DIRECTORY_CHECKED;
   DIR *directory = opendir(each.path);
   if (!directory) return stitch__file_failed("list", each.path, error);
   size_t first = search->candidates.count;
@@ -97,8 +98,8 @@ stitch_status stitch__search_run(stitch__search *search, stitch__arena *arena,
     if (paths || status == STITCH_OUT_OF_MEMORY)
       return STITCH__FAIL(error, status, "%s", why.message);
     /* The host did not ask for this place, so it is reported like a file. */
-    stitch__candidate place = {search->places.items[i], stitch__arena_string(arena, why.message),
-                               i};
+    stitch__candidate place = {search->places.items[i], .place = i};
+    place.refusal = stitch__arena_string(arena, why.message);
     if (!place.refusal) return STITCH__NO_MEMORY(error);
     STITCH__TRY(add_candidate(search, arena, place, error));
   }

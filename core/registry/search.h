@@ -7,6 +7,7 @@
 typedef struct stitch__candidate {
   const char *path;
   const char *refusal; /* NULL, or why it is not even tried */
+  uint64_t flags;      /* to open it with */
   uint32_t place;      /* its index in the search path */
 } stitch__candidate;
 

@@ -48,7 +48,7 @@ bool stitch__source_is_candidate(const char *name) {
 stitch_status stitch__source_open(const char *path, uint64_t flags,
                                   const stitch_allocator *allocator, stitch__source *out_source,
                                   stitch_error *error) {
-  request wanted = {.flags = flags, .allocator = allocator};
+  request wanted = {.flags = flags & ~STITCH__DIRECTORY_CHECKED, .allocator = allocator};
   STITCH__TRY(stitch__file_locate(path, flags, &wanted.file, error));
   const struct kind *kind = kind_of(path);
   return (kind ? kind->open : open_shared_library)(&wanted, out_source, error);
