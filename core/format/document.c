@@ -1,0 +1,216 @@
+#include "format/document.h"
+#include "base/text.h"
+#include "format/tokens.h"
+
+#include <locale.h>
+
+/* Together with the file's size, these keep reading within 1 GiB. */
+enum { MAX_ENTRIES = 1000000, MAX_ENTRY_VALUES = 1000000, MAX_ENTRY_MIB = 32, MAX_DEPTH = 100 };
+
+static const char *const section_keys[STITCH__SECTION_COUNT + 1] = {
+    "stitch", "$schema", "metadata", "dims", "params", "inputs", "calls", "outputs"};
+
+/* A way through the text. With no `visit`, entries are measured and not parsed. */
+typedef struct walk {
+  stitch__document *document;
+  const char *at;
+  stitch__visit_fn *visit;
+  void *user;
+} walk;
+
+stitch_status stitch__check_file_size(uint64_t bytes, stitch_error *error) {
+  if (bytes <= STITCH__MAX_FILE_BYTES) return STITCH_OK;
+  return STITCH__FAIL(error, STITCH_OUT_OF_RANGE, "the program is larger than the limit of %zu MiB",
+                      STITCH__MAX_FILE_BYTES >> 20);
+}
+
+stitch_status stitch__unknown_key(const char *key, const char *const *known, stitch_error *error) {
+  stitch__suggestion suggestion = {.wanted = key};
+  for (size_t i = 0; known[i]; i++)
+    stitch__suggest(&suggestion, known[i]);
+  stitch__set_message(error, "unknown key \"%.80s\"", key);
+  stitch__append_suggestion(error, &suggestion);
+  for (size_t i = 0; known[i] && !suggestion.best; i++)
+    stitch__append(error, "%s\"%s\"", !i ? "; expected " : known[i + 1] ? ", " : " or ", known[i]);
+  return STITCH_INVALID_ARGUMENT;
+}
+
+static stitch_status unexpected(const walk *w, const char *cause) {
+  stitch__explain_token(w->document, w->at, cause);
+  return STITCH_INVALID_ARGUMENT;
+}
+
+static bool is_next(walk *w, const char *set) {
+  w->at = stitch__skip_space(w->document, w->at);
+  return w->at < w->document->end && stitch__is_one_of(*w->at, set);
+}
+
+static bool accept(walk *w, const char *set) {
+  return is_next(w, set) && ++w->at;
+}
+
+/* Jansson reads numbers by the thread's locale, and aborts in some. */
+static json_t *load(const char *start, const char *end, json_error_t *failure) {
+  *failure = (json_error_t){0};
+  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+  if (!plain) return NULL;
+  locale_t hosts = uselocale(plain);
+  json_t *json =
+      json_loadb(start, (size_t)(end - start), JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, failure);
+  uselocale(hosts);
+  freelocale(plain);
+  return json;
+}
+
+static stitch_status not_loaded(const stitch__document *document, const char *start,
+                                const json_error_t *failure) {
+  if (!failure->text[0] || json_error_code(failure) == json_error_out_of_memory)
+    return STITCH__NO_MEMORY(document->error);
+  stitch__explain_json_error(document, start, failure);
+  return STITCH_INVALID_ARGUMENT;
+}
+
+/* A missing quote or bracket also makes an entry look huge, so a limit is blamed only if the text
+ * is sound as far as it was measured. */
+static stitch_status past_limit(const walk *w, const char *start, int limit, const char *unit) {
+  json_error_t failure;
+  const char *end = start + STITCH__MIN(w->at - start, MAX_ENTRY_MIB << 20);
+  json_t *json = load(start, end, &failure);
+  bool is_sound = json || !failure.text[0] || start + failure.position + 4 >= end;
+  json_decref(json);
+  if (!is_sound) return not_loaded(w->document, start, &failure);
+  return STITCH__FAIL_AT(w->document, start, STITCH_OUT_OF_RANGE,
+                         "this entry is past the limit of %d %s", limit, unit);
+}
+
+/* Moves past one value, or to the end of the text, by counting brackets. */
+static stitch_status skip_value(walk *w) {
+  if (is_next(w, "}],:/#") || w->at == w->document->end) return unexpected(w, "expected a value");
+  const char *start = w->at;
+  int depth = 0, values = 0;
+  do {
+    w->at = stitch__skip_space(w->document, w->at);
+    if (w->at == w->document->end) break;
+    depth += stitch__is_one_of(*w->at, "{[") - stitch__is_one_of(*w->at, "}]");
+    values += !stitch__is_one_of(*w->at, "}],:");
+    w->at = stitch__token_end(w->document, w->at);
+    if (depth > MAX_DEPTH) return past_limit(w, start, MAX_DEPTH, "levels of nesting");
+    if (values > MAX_ENTRY_VALUES) return past_limit(w, start, MAX_ENTRY_VALUES, "keys and values");
+    if (w->at - start > MAX_ENTRY_MIB << 20) return past_limit(w, start, MAX_ENTRY_MIB, "MiB");
+  } while (depth > 0);
+  return STITCH_OK;
+}
+
+static stitch_status walk_entry(walk *w, const char *section) {
+  stitch__document *document = w->document;
+  const char *start = stitch__skip_space(document, w->at);
+  STITCH__TRY(skip_value(w));
+  if (!w->visit) return STITCH_OK;
+  json_error_t failure;
+  json_t *entry = load(start, w->at, &failure);
+  if (!entry) return not_loaded(document, start, &failure);
+  document->culprit = NULL;
+  stitch_status status = w->visit(w->user, section, entry);
+  if (status != STITCH_OK)
+    stitch__blame_place(document, stitch__locate(document, start, entry, document->culprit));
+  json_decref(entry);
+  return status;
+}
+
+static stitch_status walk_list(walk *w, const char *section) {
+  if (accept(w, "]")) return STITCH_OK;
+  int count = 0;
+  do {
+    if (++count > MAX_ENTRIES)
+      return STITCH__FAIL_AT(w->document, stitch__skip_space(w->document, w->at),
+                             STITCH_OUT_OF_RANGE, "\"%s\" is past the limit of %d entries", section,
+                             MAX_ENTRIES);
+    STITCH__TRY(walk_entry(w, section));
+  } while (accept(w, ","));
+  return accept(w, "]") ? STITCH_OK : unexpected(w, "expected ',' or ']'");
+}
+
+static stitch_status find_section(void *user, const char *section, json_t *key) {
+  (void)section;
+  size_t *index = user;
+  while (section_keys[*index] && strcmp(section_keys[*index], json_string_value(key)) != 0)
+    ++*index;
+  return STITCH_OK;
+}
+
+static stitch_status walk_member(walk *w) {
+  stitch__document *document = w->document;
+  if (!is_next(w, "\"")) return unexpected(w, "expected a key in double quotes");
+  const char *key = w->at;
+  size_t section = 0;
+  walk key_walk = {document, key, find_section, &section};
+  STITCH__TRY(walk_entry(&key_walk, NULL));
+  w->at = key_walk.at;
+  if (!accept(w, ":")) return unexpected(w, "expected ':'");
+
+  if (section == STITCH__SECTION_COUNT) {
+    if (!document->unknown_key) document->unknown_key = key;
+    return accept(w, "[") ? walk_list(w, "a list") : walk_entry(w, NULL);
+  }
+  const char *name = section_keys[section];
+  if (document->sections[section])
+    return STITCH__FAIL_AT(document, key, STITCH_INVALID_ARGUMENT, "the key \"%s\" is repeated",
+                           name);
+  document->sections[section] = stitch__skip_space(document, w->at);
+  return section >= STITCH__SECTION_INPUTS && accept(w, "[") ? walk_list(w, name)
+                                                             : walk_entry(w, name);
+}
+
+static stitch_status walk_document(stitch__document *document, stitch__visit_fn *visit) {
+  *document = (stitch__document){document->text, document->end, .error = document->error};
+  walk w = {document, document->text, visit};
+  if (!accept(&w, "{")) {
+    stitch__explain_start(document, w.at);
+    return STITCH_INVALID_ARGUMENT;
+  }
+  if (!is_next(&w, "}")) {
+    do
+      STITCH__TRY(walk_member(&w));
+    while (accept(&w, ","));
+  }
+  if (!accept(&w, "}")) return unexpected(&w, "expected ',' or '}'");
+  w.at = stitch__skip_space(document, w.at);
+  return w.at == document->end ? STITCH_OK : unexpected(&w, "text follows the program's last '}'");
+}
+
+static stitch_status ignore_entry(void *user, const char *section, json_t *entry) {
+  (void)user, (void)section, (void)entry;
+  return STITCH_OK;
+}
+
+stitch_status stitch__document_open(stitch__document *document, const char *text, size_t length,
+                                    stitch_error *error) {
+  static const char byte_order_mark[3] = {'\xef', '\xbb', '\xbf'};
+  *document = (stitch__document){text, text, .error = error};
+  STITCH__TRY(stitch__check_file_size(length, error));
+  document->end += length;
+  if (length >= 3 && !memcmp(text, byte_order_mark, 3)) document->text += 3;
+  stitch_status status = walk_document(document, NULL);
+  /* Counting brackets notices a mistake late. Parsing each entry finds where it is. */
+  return status == STITCH_INVALID_ARGUMENT ? walk_document(document, ignore_entry) : status;
+}
+
+stitch_status stitch__document_visit(stitch__document *document, stitch__section section,
+                                     stitch__visit_fn *visit, void *user) {
+  walk w = {document, document->sections[section], visit, user};
+  const char *name = section_keys[section];
+  if (!w.at) return STITCH_OK;
+  if (section < STITCH__SECTION_INPUTS) return walk_entry(&w, name);
+  if (accept(&w, "[")) return walk_list(&w, name);
+  return STITCH__FAIL_AT(document, w.at, STITCH_INVALID_ARGUMENT, "\"%s\": expected a list", name);
+}
+
+static stitch_status refuse_key(void *error, const char *section, json_t *key) {
+  (void)section;
+  return stitch__unknown_key(json_string_value(key), section_keys, error);
+}
+
+stitch_status stitch__document_check_keys(stitch__document *document) {
+  walk w = {document, document->unknown_key, refuse_key, document->error};
+  return w.at ? walk_entry(&w, NULL) : STITCH_OK;
+}

@@ -1,0 +1,286 @@
+/* From the text of a program file to a program, through the builder. */
+#include "base/attr.h"
+#include "format/literal.h"
+#include "format/migration.h"
+#include "program/program.h"
+
+typedef struct reader {
+  stitch__document document;
+  stitch__arena arena; /* for one entry */
+  stitch_format_options options;
+  stitch_program *program;
+  bool *is_untyped; /* for each parameter: it is a bare value that no call has used yet */
+  stitch_status (*read_entry)(struct reader *r, stitch__node entry);
+  stitch_error *error;
+} reader;
+
+#define MEMBER stitch__node_member
+
+static stitch_status read_version(reader *r, stitch__node entry) {
+  int64_t version = 0;
+  STITCH__TRY(stitch__node_integer(entry, 1, UINT32_MAX, &version));
+  if (version == STITCH__FORMAT_VERSION) return STITCH_OK;
+  return STITCH__FAIL(r->error, STITCH_INCOMPATIBLE,
+                      "the file has format version %u, but Stitch %s reads only version %d",
+                      (unsigned)version, stitch_version(), STITCH__FORMAT_VERSION);
+}
+
+/* Editors look for this key. */
+static stitch_status read_schema(reader *r, stitch__node entry) {
+  (void)r;
+  const char *ignored;
+  return stitch__node_string(entry, &ignored);
+}
+
+static stitch_status set_metadata(reader *r, const char *value, stitch__node node) {
+  const stitch_pair *pairs = NULL;
+  STITCH__TRY(stitch__node_pairs(node, &pairs));
+  if (!pairs) return STITCH_OK;
+  return stitch__node_blame(node, stitch_program_set_metadata(r->program, value, pairs, r->error));
+}
+
+static stitch_status read_metadata(reader *r, stitch__node entry) {
+  return set_metadata(r, NULL, entry);
+}
+
+static stitch_status read_dims(reader *r, stitch__node entry) {
+  STITCH__EXPECT(entry, json_is_object(entry.json), "an object");
+  const char *name;
+  json_t *value;
+  json_object_foreach(entry.json, name, value) {
+    stitch__node dim = MEMBER(entry, name);
+    int64_t bound = 0;
+    STITCH__TRY(stitch__node_integer(dim, INT64_MIN, INT64_MAX, &bound));
+    STITCH__TRY(stitch__node_blame(dim, stitch_program_add_dim(r->program, name, bound, r->error)));
+  }
+  return STITCH_OK;
+}
+
+static stitch_status read_params(reader *r, stitch__node entry) {
+  const stitch_attr *params;
+  STITCH__TRY(stitch__read_literals(entry, &params));
+  r->is_untyped = STITCH__NEW(r->program->allocator, bool, json_object_size(entry.json));
+  if (!r->is_untyped) return STITCH__NO_MEMORY(r->error);
+  for (size_t i = 0; params[i].name; i++) {
+    stitch__node node = MEMBER(entry, params[i].name);
+    r->is_untyped[i] = !json_is_object(node.json);
+    STITCH__TRY(
+        stitch__node_blame(node, stitch_program_add_param(r->program, &params[i], r->error)));
+  }
+  return STITCH_OK;
+}
+
+static stitch_status read_input(reader *r, stitch__node entry) {
+  STITCH__TRY(
+      stitch__node_check_keys(entry, STITCH_NAMES("name", "type", "mutated", "metadata"), 2));
+  const char *name = NULL, *type = NULL;
+  STITCH__TRY(stitch__node_string(MEMBER(entry, "name"), &name));
+  STITCH__TRY(stitch__node_string(MEMBER(entry, "type"), &type));
+  stitch__node mutated = MEMBER(entry, "mutated");
+  STITCH__EXPECT(mutated, !mutated.json || json_is_boolean(mutated.json), "true or false");
+  uint64_t flags = json_is_true(mutated.json) ? STITCH_MUTATED : 0;
+  STITCH__TRY(stitch_program_add_input(r->program, name, type, flags, r->error));
+  return set_metadata(r, name, MEMBER(entry, "metadata"));
+}
+
+static stitch_status read_view(reader *r, stitch__node entry) {
+  STITCH__TRY(stitch__node_check_keys(
+      entry, STITCH_NAMES("view", "of", "reshape", "slice", "axis", "metadata"), 2));
+  const char *name = NULL, *base = NULL, *shape = NULL, *range = NULL;
+  int64_t axis = 0;
+  STITCH__TRY(stitch__node_string(MEMBER(entry, "view"), &name));
+  STITCH__TRY(stitch__node_string(MEMBER(entry, "of"), &base));
+  STITCH__TRY(stitch__node_string(MEMBER(entry, "reshape"), &shape));
+  STITCH__TRY(stitch__node_string(MEMBER(entry, "slice"), &range));
+  STITCH__TRY(stitch__node_integer(MEMBER(entry, "axis"), INT32_MIN, INT32_MAX, &axis));
+  if (!shape == !range || (shape && MEMBER(entry, "axis").json))
+    return STITCH__FAIL(r->error, STITCH_INVALID_ARGUMENT,
+                        "a view has either \"reshape\", or \"slice\" with an optional \"axis\"");
+  STITCH__TRY(
+      shape ? stitch_program_add_reshape(r->program, name, base, shape, r->error)
+            : stitch_program_add_slice(r->program, name, base, (int32_t)axis, range, r->error));
+  return set_metadata(r, name, MEMBER(entry, "metadata"));
+}
+
+/* ---- Calls ----------------------------------------------------------------------------------- */
+
+/* The place of each item in the list, which is what a migration reorders. */
+static stitch_status read_positions(reader *r, stitch__node list, stitch__positions *out) {
+  STITCH__EXPECT(list, !list.json || json_is_array(list.json), "a list");
+  size_t count = json_array_size(list.json);
+  uint32_t *items = STITCH__ARENA_NEW(&r->arena, uint32_t, count);
+  if (!items) return STITCH__NO_MEMORY(r->error);
+  for (size_t i = 0; i < count; i++) {
+    const json_t *item = json_array_get(list.json, i);
+    bool is_left_out = json_is_null(item) || (json_is_string(item) && !json_string_length(item));
+    items[i] = is_left_out ? STITCH__NONE : (uint32_t)i;
+  }
+  *out = stitch__trim_positions(items, count);
+  return STITCH_OK;
+}
+
+static stitch_status read_names(reader *r, stitch__node list, stitch__positions positions,
+                                const char *const **out_names) {
+  const char **names = STITCH__ARENA_NEW(&r->arena, const char *, positions.count + 1);
+  if (!names) return STITCH__NO_MEMORY(r->error);
+  for (size_t i = 0; i < positions.count; i++) {
+    names[i] = "";
+    if (positions.items[i] != STITCH__NONE)
+      STITCH__TRY(stitch__node_string(stitch__node_item(list, positions.items[i]), &names[i]));
+  }
+  *out_names = names;
+  return STITCH_OK;
+}
+
+static stitch_status read_result(stitch__node node, const char **out_name, const char **out_type) {
+  if (!json_is_object(node.json)) return stitch__node_string(node, out_name);
+  STITCH__TRY(stitch__node_check_keys(node, STITCH_NAMES("name", "type", "metadata"), 1));
+  STITCH__TRY(stitch__node_string(MEMBER(node, "name"), out_name));
+  return stitch__node_string(MEMBER(node, "type"), out_type);
+}
+
+static stitch_status read_results(reader *r, stitch__node list, stitch__positions positions,
+                                  stitch_call_spec *spec) {
+  const char **names = STITCH__ARENA_NEW(&r->arena, const char *, positions.count + 1);
+  const char **types = STITCH__ARENA_NEW(&r->arena, const char *, positions.count + 1);
+  if (!names || !types) return STITCH__NO_MEMORY(r->error);
+  spec->results = names;
+  for (size_t i = 0; i < positions.count; i++) {
+    names[i] = types[i] = "";
+    if (positions.items[i] != STITCH__NONE)
+      STITCH__TRY(read_result(stitch__node_item(list, positions.items[i]), &names[i], &types[i]));
+    if (*types[i]) spec->result_types = types;
+  }
+  return STITCH_OK;
+}
+
+static stitch_status read_saved_call(reader *r, stitch__node entry, stitch__saved_call *call) {
+  int64_t version = 1;
+  STITCH__TRY(stitch__node_string(MEMBER(entry, "handler"), &call->handler));
+  STITCH__TRY(stitch__node_integer(MEMBER(entry, "version"), 1, UINT32_MAX, &version));
+  STITCH__TRY(read_positions(r, MEMBER(entry, "args"), &call->operands));
+  STITCH__TRY(read_positions(r, MEMBER(entry, "results"), &call->results));
+  STITCH__TRY(stitch__read_literals(MEMBER(entry, "attrs"), &call->attrs));
+  call->version = (uint32_t)version;
+  call->attr_count = stitch__attrs_length(call->attrs);
+  return STITCH_OK;
+}
+
+static stitch_status read_spec(reader *r, stitch__node entry, const stitch__saved_call *call,
+                               stitch_call_spec *spec) {
+  *spec = (stitch_call_spec){sizeof *spec, call->handler, .attrs = call->attrs};
+  stitch__positions after;
+  STITCH__TRY(read_names(r, MEMBER(entry, "args"), call->operands, &spec->args));
+  STITCH__TRY(read_results(r, MEMBER(entry, "results"), call->results, spec));
+  STITCH__TRY(stitch__node_string(MEMBER(entry, "name"), &spec->name));
+  STITCH__TRY(read_positions(r, MEMBER(entry, "after"), &after));
+  STITCH__TRY(read_names(r, MEMBER(entry, "after"), after, &spec->after));
+  return stitch__node_pairs(MEMBER(entry, "metadata"), &spec->metadata);
+}
+
+/* A bare parameter gets the type of its first use, so that `1` can start a float. If the value
+ * does not fit that type, the builder will say so. */
+static void settle_params(reader *r, const stitch_handler *handler, const stitch_attr *attrs) {
+  for (; attrs->name; attrs++) {
+    if (attrs->type != STITCH_ATTR_PARAM) continue;
+    uint32_t param = stitch__names_find(&r->program->param_names, attrs->as.s);
+    if (param == STITCH__NONE || !r->is_untyped[param]) continue;
+    r->is_untyped[param] = false;
+    for (const stitch_attr_spec *const *spec = handler->attrs; *spec; spec++)
+      if (!strcmp((*spec)->value.name, attrs->name))
+        stitch__attr_convert(NULL, &r->program->params.items[param], (*spec)->value.type, NULL);
+  }
+}
+
+static stitch_status add_call(reader *r, const stitch_call_spec *spec, uint32_t version) {
+  const stitch__handler *handler = stitch__registry_handler(r->program->registry, spec->handler);
+  if (!handler) return stitch__program_add_foreign_call(r->program, spec, version, r->error);
+  settle_params(r, &handler->descriptor, spec->attrs);
+  return stitch_program_add_call(r->program, spec, r->error);
+}
+
+static stitch_status read_call(reader *r, stitch__node entry) {
+  STITCH__TRY(stitch__node_check_keys(
+      entry,
+      STITCH_NAMES("handler", "version", "name", "args", "results", "attrs", "after", "metadata"),
+      1));
+  stitch__saved_call saved = {0};
+  STITCH__TRY(read_saved_call(r, entry, &saved));
+  stitch__saved_call call = saved;
+  stitch__migrator migrator = {r->program->registry, &r->options, &r->arena, r->error};
+  STITCH__TRY(stitch__upgrade(&migrator, r->program->calls.count, &call));
+
+  stitch_call_spec spec;
+  STITCH__TRY(read_spec(r, entry, &call, &spec));
+  stitch_status status = add_call(r, &spec, call.version);
+  if (status != STITCH_OK && (call.handler != saved.handler || call.version != saved.version))
+    stitch__prefix(r->error, "after the upgrade from %s version %u", saved.handler, saved.version);
+
+  for (size_t i = 0; i < call.results.count && status == STITCH_OK; i++) {
+    stitch__node result = stitch__node_item(MEMBER(entry, "results"), call.results.items[i]);
+    status = set_metadata(r, spec.results[i], MEMBER(result, "metadata"));
+  }
+  return status;
+}
+
+static stitch_status read_step(reader *r, stitch__node entry) {
+  bool is_view = MEMBER(entry, "view").json || MEMBER(entry, "of").json;
+  return is_view ? read_view(r, entry) : read_call(r, entry);
+}
+
+static stitch_status read_output(reader *r, stitch__node entry) {
+  const char *name = NULL;
+  STITCH__TRY(stitch__node_string(entry, &name));
+  return stitch_program_add_output(r->program, name, r->error);
+}
+
+/* ---- The whole ------------------------------------------------------------------------------- */
+
+static stitch_status visit_entry(void *user, const char *section, json_t *json) {
+  reader *r = user;
+  stitch__arena_reset(&r->arena);
+  return r->read_entry(r, (stitch__node){&r->document, &r->arena, json, section, json});
+}
+
+static stitch_status read_section(reader *r, stitch__section section) {
+  static stitch_status (*const readers[STITCH__SECTION_COUNT])(reader *, stitch__node) = {
+      [STITCH__SECTION_VERSION] = read_version,   [STITCH__SECTION_SCHEMA] = read_schema,
+      [STITCH__SECTION_METADATA] = read_metadata, [STITCH__SECTION_DIMS] = read_dims,
+      [STITCH__SECTION_PARAMS] = read_params,     [STITCH__SECTION_INPUTS] = read_input,
+      [STITCH__SECTION_CALLS] = read_step,        [STITCH__SECTION_OUTPUTS] = read_output};
+  r->read_entry = readers[section];
+  return stitch__document_visit(&r->document, section, visit_entry, r);
+}
+
+static stitch_status read_document(reader *r) {
+  STITCH__TRY(read_section(r, STITCH__SECTION_VERSION));
+  stitch_status status = stitch__document_check_keys(&r->document);
+  if (!r->document.sections[STITCH__SECTION_VERSION]) {
+    const char *cause = "this is no program file, since it lacks \"stitch\": 1";
+    if (status == STITCH_OK) return STITCH__FAIL(r->error, STITCH_INVALID_ARGUMENT, "%s", cause);
+    stitch__prefix(r->error, "%s", cause);
+  }
+  for (int section = 1; section < STITCH__SECTION_COUNT && status == STITCH_OK; section++)
+    status = read_section(r, (stitch__section)section);
+  return status;
+}
+
+stitch_status stitch_program_parse(stitch_registry *registry, const char *text, size_t length,
+                                   const stitch_format_options *options,
+                                   stitch_program **out_program, stitch_error *error) {
+  STITCH__REQUIRE(registry, error);
+  STITCH__REQUIRE(text, error);
+  STITCH__REQUIRE(out_program, error);
+  reader r = {.arena = {stitch__registry_allocator(registry)}, .error = error};
+  stitch__read_sized(&r.options, sizeof r.options, options);
+  STITCH__TRY(stitch__document_open(&r.document, text, length, error));
+  STITCH__TRY(stitch_program_create(registry, &r.program, error));
+  stitch_status status = read_document(&r);
+  stitch__free(r.arena.allocator, r.is_untyped);
+  stitch__arena_free(&r.arena);
+  if (status == STITCH_OK)
+    *out_program = r.program;
+  else
+    stitch_program_release(r.program);
+  return status;
+}

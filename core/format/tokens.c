@@ -1,0 +1,131 @@
+#include "format/tokens.h"
+
+static bool is_space(char c) {
+  return c == ' ' || c == '\n' || c == '\r' || c == '\t';
+}
+
+const char *stitch__skip_space(const stitch__document *document, const char *at) {
+  while (at < document->end && is_space(*at))
+    at++;
+  return at;
+}
+
+const char *stitch__token_end(const stitch__document *document, const char *at) {
+  const char *end = document->end;
+  char first = *at++;
+  if (first == '"') {
+    while (at < end && *at != '"')
+      at += *at == '\\' && at + 1 < end ? 2 : 1;
+    return at < end ? at + 1 : end;
+  }
+  if (stitch__is_one_of(first, "{}[],:")) return at;
+  while (at < end && !is_space(*at) && !stitch__is_one_of(*at, "{}[],:\"/#"))
+    at++;
+  return at;
+}
+
+/* Counts the keys and values that come before `culprit`. Jansson keeps the order of the text. */
+static bool count_before(json_t *json, const void *culprit, size_t *count) {
+  if (json == culprit) return true;
+  ++*count;
+  for (size_t i = 0; i < json_array_size(json); i++)
+    if (count_before(json_array_get(json, i), culprit, count)) return true;
+  for (void *it = json_object_iter(json); it; it = json_object_iter_next(json, it)) {
+    if (json_object_iter_key(it) == culprit) return true;
+    ++*count;
+    if (count_before(json_object_iter_value(it), culprit, count)) return true;
+  }
+  return false;
+}
+
+const char *stitch__locate(const stitch__document *document, const char *at, json_t *entry,
+                           const void *culprit) {
+  size_t before = 0;
+  if (!count_before(entry, culprit, &before)) return at;
+  while (stitch__is_one_of(*at, "}],:") || before-- > 0)
+    at = stitch__skip_space(document, stitch__token_end(document, at));
+  return at;
+}
+
+void stitch__blame_place(const stitch__document *document, const char *at) {
+  size_t line = 1, column = 1;
+  for (const char *c = document->text; c < at; c++) {
+    bool ends_line = *c == '\n' || (*c == '\r' && (c + 1 == document->end || c[1] != '\n'));
+    line += ends_line;
+    column = ends_line ? 1 : column + ((*c & 0xc0) != 0x80);
+  }
+  stitch__prefix(document->error, "line %zu, column %zu", line, column);
+}
+
+static bool starts_with(const stitch__document *document, const char *at, const char *start) {
+  size_t length = strlen(start);
+  return (size_t)(document->end - at) >= length && !memcmp(at, start, length);
+}
+
+/* What people bring along from other languages and from word processors. */
+static const char *known_mistake(const stitch__document *document, const char *at) {
+  static const struct {
+    const char *starts[5], *cause;
+  } mistakes[] = {
+      {{"//", "/*", "#"}, "JSON has no comments; put notes in \"metadata\""},
+      {{"'", "\u2018", "\u201c", "\u201d"}, "JSON strings stand between straight double quotes"},
+      {{"True", "False", "None"}, "JSON spells these words true, false and null"},
+      {{"NaN", "Infinity", "-Infinity"},
+       "JSON has no such number; write {\"float\": \"nan\"}, or likewise \"inf\" or \"-inf\""},
+      {{"\u00a0"}, "JSON does not allow a no-break space here"},
+      {{"<<<<<<<"}, "the file has an unresolved merge conflict"},
+  };
+  if (at == document->end) return "the text ends too early: it is cut off, or lacks a bracket";
+  for (size_t i = 0; i < STITCH__COUNT(mistakes); i++)
+    for (const char *const *start = mistakes[i].starts; *start; start++)
+      if (starts_with(document, at, *start)) return mistakes[i].cause;
+  return NULL;
+}
+
+void stitch__explain_token(const stitch__document *document, const char *at, const char *cause) {
+  const char *before = at, *known = known_mistake(document, at);
+  while (before > document->text && is_space(before[-1]))
+    before--;
+  if (!known && before > document->text && before[-1] == ',' && stitch__is_one_of(*at, "]}")) {
+    known = "JSON allows no trailing comma";
+    at = before - 1;
+  }
+  stitch__set_message(document->error, "%s", known ? known : cause);
+  stitch__blame_place(document, at);
+}
+
+void stitch__explain_json_error(const stitch__document *document, const char *entry,
+                                const json_error_t *failure) {
+  /* Jansson's position is within the offending token, or at its end. */
+  const char *at = entry, *next;
+  while ((next = stitch__skip_space(document, stitch__token_end(document, at))) <
+         entry + failure->position)
+    at = next;
+  int length = (int)STITCH__MIN(stitch__token_end(document, at) - at, 80);
+  char repeated[128];
+  const char *cause = failure->text;
+  switch (json_error_code(failure)) {
+  case json_error_duplicate_key:
+    snprintf(repeated, sizeof repeated, "the key %.*s is repeated", length, at);
+    cause = repeated;
+    break;
+  case json_error_premature_end_of_input: at = document->end; break;
+  case json_error_invalid_utf8: cause = "the text is not UTF-8"; break;
+  case json_error_null_character: cause = "a string cannot hold \\u0000; use bytes"; break;
+  case json_error_numeric_overflow: cause = "the number does not fit in 64 bits"; break;
+  default: break;
+  }
+  stitch__explain_token(document, at, cause);
+}
+
+void stitch__explain_start(const stitch__document *document, const char *at) {
+  const char *what = NULL;
+  if (at == document->end) what = "empty";
+  if (starts_with(document, at, "\xff\xfe") || starts_with(document, at, "\xfe\xff"))
+    what = "UTF-16";
+  if (starts_with(document, at, "version https://git-lfs")) what = "a Git LFS pointer";
+  if (what)
+    stitch__set_message(document->error, "the text is %s; expected a JSON object in UTF-8", what);
+  else
+    stitch__explain_token(document, at, "expected '{', since a program is a JSON object");
+}

@@ -1,0 +1,265 @@
+#include "format/write.h"
+#include "base/attr.h"
+#include "format/literal.h"
+#include "format/migration.h"
+#include "program/program.h"
+
+#include <stdlib.h>
+
+typedef struct writer {
+  const stitch_program *program;
+  stitch__output output;
+  stitch__arena arena; /* for one call */
+  stitch_format_options options;
+  bool has_downgraded;
+  stitch_error *error;
+} writer;
+
+static const stitch_pair no_pairs[1];
+
+static void put_member(stitch__output *out, const char *key, const char *text) {
+  if (!text) return;
+  stitch__put_key(out, key);
+  stitch__put_string(out, text);
+}
+
+static void open_member(stitch__output *out, const char *key, const char *bracket) {
+  stitch__put_key(out, key);
+  stitch__open(out, bracket);
+}
+
+/* Writes what it takes to turn `inherited` into `pairs`, if anything. Both are sorted. */
+static void write_metadata(stitch__output *out, const stitch_pair *pairs,
+                           const stitch_pair *inherited) {
+  bool is_open = false;
+  while (pairs != inherited && (pairs->key || inherited->key)) {
+    int order = !pairs->key ? 1 : !inherited->key ? -1 : strcmp(pairs->key, inherited->key);
+    if (order != 0 || strcmp(pairs->value, inherited->value) != 0) {
+      if (!is_open) open_member(out, "metadata", "{");
+      is_open = true;
+      stitch__put_key(out, order > 0 ? inherited->key : pairs->key);
+      stitch__put_string(out, order > 0 ? NULL : pairs->value);
+    }
+    pairs += order <= 0;
+    inherited += order >= 0;
+  }
+  if (is_open) stitch__close(out, "}");
+}
+
+static void write_dims(stitch__output *out, const stitch_program *program) {
+  if (!program->dims.count) return;
+  open_member(out, "dims", "{");
+  for (size_t i = 0; i < program->dims.count; i++) {
+    stitch__put_key(out, program->dims.items[i].name);
+    stitch__put_integer(out, program->dims.items[i].bound);
+  }
+  stitch__close(out, "}");
+}
+
+static void write_literals(stitch__output *out, const char *key, const stitch_attr *attrs,
+                           size_t count) {
+  if (!count) return;
+  open_member(out, key, "{");
+  for (size_t i = 0; i < count; i++)
+    stitch__write_literal(out, &attrs[i]);
+  stitch__close(out, "}");
+}
+
+/* An input, or a result in its long form. */
+static void write_declaration(stitch__output *out, const stitch__value *value) {
+  stitch__open(out, "{");
+  put_member(out, "name", value->name);
+  put_member(out, "type", value->declared);
+  if (value->kind == STITCH__INPUT && value->mutated) {
+    stitch__put_key(out, "mutated");
+    stitch__put(out, "true");
+  }
+  write_metadata(out, value->metadata, no_pairs);
+  stitch__close(out, "}");
+}
+
+/* The list that `declares` values of this kind says all about them. Others just name them. */
+static void write_values(writer *w, const char *key, stitch__positions values, int declares) {
+  stitch__output *out = &w->output;
+  open_member(out, key, "[");
+  for (size_t i = 0; i < values.count; i++) {
+    const stitch__value *value =
+        values.items[i] == STITCH__NONE ? NULL : &w->program->values.items[values.items[i]];
+    stitch__put_item(out);
+    if (value && value->kind == declares && (value->declared || value->metadata->key))
+      write_declaration(out, value);
+    else
+      stitch__put_string(out, value ? value->name : NULL);
+  }
+  stitch__close(out, "]");
+}
+
+enum { DECLARES_NOTHING = -1 };
+
+static void write_view(stitch__output *out, const stitch__value *view, const stitch__value *base) {
+  stitch__open(out, "{");
+  put_member(out, "view", view->name);
+  put_member(out, "of", base->name);
+  put_member(out, view->kind == STITCH__SLICE ? "slice" : "reshape", view->declared);
+  if (view->kind == STITCH__SLICE) {
+    stitch__put_key(out, "axis");
+    stitch__put_integer(out, view->axis);
+  }
+  write_metadata(out, view->metadata, base->metadata);
+  stitch__close(out, "}");
+}
+
+static int compare_names(const void *a, const void *b) {
+  return strcmp(((const stitch_attr *)a)->name, ((const stitch_attr *)b)->name);
+}
+
+/* The call as it is to be saved. Attributes go by name, as they must where the handler is missing,
+ * so that the text does not depend on which plugins are at hand. */
+static stitch_status save_call(writer *w, size_t index, stitch__saved_call *out_saved) {
+  const stitch__call *call = &w->program->calls.items[index];
+  stitch__saved_call saved = {
+      .handler = call->handler_name,
+      .version = call->version,
+      .operands = stitch__trim_positions(call->values, call->operand_count),
+      .results = stitch__trim_positions(call->values + call->operand_count, call->result_count),
+      .attrs = call->attrs,
+      .attr_count = call->attr_count};
+  stitch__arena_reset(&w->arena);
+  stitch__migrator migrator = {w->program->registry, &w->options, &w->arena, w->error};
+  STITCH__TRY(stitch__downgrade(&migrator, index, &saved));
+  w->has_downgraded |= saved.handler != call->handler_name || saved.version != call->version;
+
+  stitch_attr *sorted =
+      stitch__arena_copy(&w->arena, saved.attrs, saved.attr_count, sizeof *sorted);
+  if (!sorted) return STITCH__NO_MEMORY(w->error);
+  qsort(sorted, saved.attr_count, sizeof *sorted, compare_names);
+  saved.attrs = sorted;
+  *out_saved = saved;
+  return STITCH_OK;
+}
+
+static stitch_status write_call(writer *w, size_t index) {
+  stitch__output *out = &w->output;
+  const stitch__call *calls = w->program->calls.items, *call = &calls[index];
+  stitch__saved_call saved;
+  STITCH__TRY(save_call(w, index, &saved));
+  stitch__open(out, "{");
+  put_member(out, "handler", saved.handler);
+  stitch__put_key(out, "version");
+  stitch__put_integer(out, saved.version);
+  put_member(out, "name", call->name);
+  write_values(w, "args", saved.operands, DECLARES_NOTHING);
+  write_values(w, "results", saved.results, STITCH__RESULT);
+  write_literals(out, "attrs", saved.attrs, saved.attr_count);
+  if (call->after_count) {
+    open_member(out, "after", "[");
+    for (size_t i = 0; i < call->after_count; i++) {
+      stitch__put_item(out);
+      stitch__put_string(out, calls[call->after[i]].name);
+    }
+    stitch__close(out, "]");
+  }
+  write_metadata(out, call->metadata, no_pairs);
+  stitch__close(out, "}");
+  return STITCH_OK;
+}
+
+static stitch_status write_steps(writer *w) {
+  const stitch_program *program = w->program;
+  const stitch__value *values = program->values.items;
+  open_member(&w->output, "calls", "[");
+  for (size_t i = 0; i < program->steps.count && w->output.status == STITCH_OK; i++) {
+    stitch__step step = program->steps.items[i];
+    stitch__put_item(&w->output);
+    if (step.is_view)
+      write_view(&w->output, &values[step.index], &values[values[step.index].source]);
+    else
+      STITCH__TRY(write_call(w, step.index));
+  }
+  stitch__close(&w->output, "]");
+  return STITCH_OK;
+}
+
+static stitch_status write_program(writer *w) {
+  const stitch_program *program = w->program;
+  stitch__output *out = &w->output;
+  stitch__open(out, "{");
+  stitch__put_key(out, "stitch");
+  stitch__put_integer(out, STITCH__FORMAT_VERSION);
+  write_metadata(out, program->metadata, no_pairs);
+  write_dims(out, program);
+  write_literals(out, "params", program->params.items, program->params.count);
+  write_values(w, "inputs", (stitch__positions){program->inputs.items, program->inputs.count},
+               STITCH__INPUT);
+  STITCH__TRY(write_steps(w));
+  write_values(w, "outputs", (stitch__positions){program->outputs.items, program->outputs.count},
+               DECLARES_NOTHING);
+  stitch__close(out, "}\n");
+  return out->status;
+}
+
+/* A misspelt target would change nothing, and the file would fail only where it is deployed. */
+static stitch_status check_target(const writer *w, const stitch_target *target) {
+  const stitch_program *program = w->program;
+  for (const stitch_target *other = w->options.targets; other < target; other++)
+    if (!strcmp(other->handler, target->handler) && other->version != target->version)
+      return STITCH__FAIL(w->error, STITCH_INVALID_ARGUMENT, "it is both version %u and version %u",
+                          other->version, target->version);
+  if (stitch__registry_handler(program->registry, target->handler)) return STITCH_OK;
+  for (size_t i = 0; i < program->calls.count; i++)
+    if (!strcmp(program->calls.items[i].handler_name, target->handler)) return STITCH_OK;
+  const stitch_handler *handler;
+  return stitch_registry_find(program->registry, target->handler, &handler, w->error);
+}
+
+/* No text leaves that could not be read. The schemas of old versions are gone, so downgraded calls
+ * are checked by upgrading them again. */
+static stitch_status check_text(const writer *w) {
+  const stitch__chars *text = &w->output.text;
+  stitch__document document;
+  stitch_program *again = NULL;
+  stitch_status status = w->has_downgraded
+                             ? stitch_program_parse(w->program->registry, text->items, text->count,
+                                                    NULL, &again, w->error)
+                             : stitch__document_open(&document, text->items, text->count, w->error);
+  stitch_program_release(again);
+  if (status != STITCH_OK) stitch__prefix(w->error, "the written program could not be read back");
+  return status;
+}
+
+static stitch_status write_checked(writer *w) {
+  for (const stitch_target *target = w->options.targets; target && target->handler; target++) {
+    stitch_status status = check_target(w, target);
+    if (status == STITCH_OK) continue;
+    stitch__prefix(w->error, "the target of %s", target->handler);
+    return status;
+  }
+  STITCH__TRY(write_program(w));
+  return check_text(w);
+}
+
+stitch_status stitch__program_text(const stitch_program *program,
+                                   const stitch_format_options *options, stitch__chars *out_text,
+                                   stitch_error *error) {
+  writer w = {program, {program->allocator, error}, {program->allocator}, .error = error};
+  stitch__read_sized(&w.options, sizeof w.options, options);
+  stitch_status status = write_checked(&w);
+  stitch__arena_free(&w.arena);
+  if (status == STITCH_OK)
+    *out_text = w.output.text;
+  else
+    stitch__free(program->allocator, w.output.text.items);
+  return status;
+}
+
+stitch_status stitch_program_write(const stitch_program *program, stitch_write_fn *write,
+                                   void *user, const stitch_format_options *options,
+                                   stitch_error *error) {
+  STITCH__REQUIRE(program, error);
+  STITCH__REQUIRE(write, error);
+  stitch__chars text;
+  STITCH__TRY(stitch__program_text(program, options, &text, error));
+  bool is_written = write(user, text.items, text.count);
+  stitch__free(program->allocator, text.items);
+  return is_written ? STITCH_OK : STITCH__FAIL(error, STITCH_IO_ERROR, "the write callback failed");
+}

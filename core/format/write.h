@@ -1,0 +1,13 @@
+/* From a program to the text of its file. */
+#ifndef STITCH_FORMAT_WRITE_H
+#define STITCH_FORMAT_WRITE_H
+
+#include "format/output.h"
+
+/* The whole text or none, so that a failure never shows as half a file. On success the caller frees
+ * it with the program's allocator. */
+stitch_status stitch__program_text(const stitch_program *program,
+                                   const stitch_format_options *options, stitch__chars *out_text,
+                                   stitch_error *error);
+
+#endif
