@@ -140,7 +140,10 @@ static stitch_status downgrade(journey *j) {
       return STITCH__FAIL(m->error, STITCH_NOT_FOUND,
                           "cannot downgrade %s from version %u to %u: its plugin is not at hand",
                           call->handler, call->version, target->version);
-    STITCH__TRY(take_step(j, handler));
+    stitch_status status = take_step(j, handler);
+    if (status != STITCH_OK && !target->version)
+      stitch__prefix(m->error, "the target has no %s", target->handler);
+    STITCH__TRY(status);
   }
 }
 
