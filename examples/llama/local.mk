@@ -1,0 +1,15 @@
+# The model and its decoder, which tests and benchmarks use too. Link it before either library.
+noinst_LTLIBRARIES += examples/llama/libllama.la
+examples_llama_libllama_la_SOURCES = examples/llama/files.c examples/llama/files.h \
+  examples/llama/config.c examples/llama/config.h examples/llama/model.c examples/llama/model.h \
+  examples/llama/decoder.c examples/llama/decoder.h \
+  examples/llama/generate.c examples/llama/generate.h
+LLAMA_LIBS = examples/llama/libllama.la tools/common/libtools.la
+
+noinst_PROGRAMS += examples/llama/llama
+examples_llama_llama_SOURCES = examples/llama/main.c examples/llama/text.c examples/llama/text.h
+examples_llama_llama_CPPFLAGS = $(AM_CPPFLAGS) -DBUILT_PLUGINS='"$(abs_builddir)/plugins/bundled"'
+examples_llama_llama_LDADD = $(LLAMA_LIBS) libstitch.la
+EXTRA_DIST += examples/llama/README.md
+
+include bench/llama/local.mk
