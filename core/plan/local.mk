@@ -1,1 +1,7 @@
-libcore_la_SOURCES += core/plan/plan.c core/plan/plan.h
+libcore_la_SOURCES += \
+  core/plan/conflicts.c core/plan/conflicts.h \
+  core/plan/layout.c core/plan/layout.h \
+  core/plan/order.c core/plan/order.h \
+  core/plan/plan.c core/plan/plan.h \
+  core/plan/sort.c core/plan/sort.h \
+  core/plan/space.c core/plan/space.h
