@@ -12,7 +12,7 @@ enum {
   LARGEST_STRUCT_BYTES = 4096, /* past this, `size` is a stray value rather than a newer struct */
   RESULT_FLAGS = STITCH_OPTIONAL | STITCH_VARIADIC,
   OPERAND_FLAGS = RESULT_FLAGS | STITCH_MUTATED | STITCH_STRIDED | STITCH_DIFFERENTIABLE,
-  ATTR_FLAGS = STITCH_REQUIRED | STITCH_PARAMETER,
+  ATTR_FLAGS = STITCH_REQUIRED | STITCH_PARAMETER | STITCH_AXIS,
   HANDLER_FLAGS = STITCH_SIDE_EFFECTS | STITCH_NOT_REENTRANT | STITCH_RETIRED,
 #define OR_DTYPE(constant, ...) | (constant)
   ALL_DTYPES = 0 STITCH_DTYPE_LIST(OR_DTYPE),
@@ -151,6 +151,9 @@ static stitch_status check_attr(reader *r, void *item) {
                    type);
   if (spec->flags & STITCH_PARAMETER && !stitch__attr_type_is_scalar(type))
     return INVALID(r, "it is a STITCH_PARAMETER of type %s, expected bool, int or float",
+                   stitch__attr_type_name(type));
+  if (spec->flags & STITCH_AXIS && type != STITCH_ATTR_INT && type != STITCH_ATTR_INTS)
+    return INVALID(r, "it is a STITCH_AXIS of type %s, expected int or ints",
                    stitch__attr_type_name(type));
   return stitch__attr_copy(r->arena, &spec->value, &spec->value, r->error);
 }
