@@ -6,7 +6,6 @@
 #include <math.h>
 
 #include "jobs.h"
-#include "plugins/common/half.h"
 
 #ifdef __CUDACC__
 enum { CAST_BLOCK = 1 };
@@ -105,31 +104,39 @@ PORTABLE void widen_f32(float *__restrict to, const void *__restrict from, stitc
   }
 }
 
-PORTABLE void widen_i64(int64_t *__restrict to, const void *__restrict from, stitch_dtype dtype) {
-  switch (dtype) {
-    WIDEN(STITCH_I8, int8_t, int64_t, x)
-    WIDEN(STITCH_I16, int16_t, int64_t, x)
-    WIDEN(STITCH_I32, int32_t, int64_t, x)
-    WIDEN(STITCH_U8, uint8_t, int64_t, x)
-    WIDEN(STITCH_U16, uint16_t, int64_t, x)
-    WIDEN(STITCH_U32, uint32_t, int64_t, x)
-    WIDEN(STITCH_PRED, uint8_t, int64_t, x != 0)
-  default: CAST_LOOP(to, int64_t, from, int64_t, x)
+#define DEFINE_WIDEN(name, wide)                                                                   \
+  PORTABLE void widen_##name(wide *__restrict to, const void *__restrict from,                     \
+                             stitch_dtype dtype) {                                                 \
+    switch (dtype) {                                                                               \
+      WIDEN(STITCH_I8, int8_t, wide, x)                                                            \
+      WIDEN(STITCH_I16, int16_t, wide, x)                                                          \
+      WIDEN(STITCH_I32, int32_t, wide, x)                                                          \
+      WIDEN(STITCH_U8, uint8_t, wide, x)                                                           \
+      WIDEN(STITCH_U16, uint16_t, wide, x)                                                         \
+      WIDEN(STITCH_U32, uint32_t, wide, x)                                                         \
+      WIDEN(STITCH_PRED, uint8_t, wide, x != 0)                                                    \
+    default: CAST_LOOP(to, wide, from, wide, x)                                                    \
+    }                                                                                              \
   }
-}
+
+DEFINE_WIDEN(f64, double)
+DEFINE_WIDEN(i64, int64_t)
 
 /* NOLINTEND(bugprone-macro-parentheses, bugprone-signed-char-misuse) */
 
 /* Casts CAST_BLOCK elements, between memory that does not overlap. */
 PORTABLE void cast_block(void *to, stitch_dtype to_dtype, const void *from, stitch_dtype dtype) {
-  if (dtype == STITCH_F64) {
-    narrow_f64(to, to_dtype, (const double *)from);
-  } else if (dtype == STITCH_U64) {
+  if (dtype == STITCH_U64) {
     narrow_u64(to, to_dtype, (const uint64_t *)from);
   } else if (dtype & (STITCH_F32 | STITCH_F16 | STITCH_BF16)) {
     float wide[CAST_BLOCK];
     widen_f32(wide, from, dtype);
     narrow_f32(to, to_dtype, wide);
+  } else if (dtype == STITCH_F64 || (dtype != STITCH_I64 && to_dtype & REALS)) {
+    /* Small integers too, since AVX2 cannot make reals of 64-bit ones. */
+    double wide[CAST_BLOCK];
+    widen_f64(wide, from, dtype);
+    narrow_f64(to, to_dtype, wide);
   } else {
     int64_t wide[CAST_BLOCK];
     widen_i64(wide, from, dtype);

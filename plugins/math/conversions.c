@@ -37,7 +37,6 @@ HANDLER(zeros_like, .doc = "Zeros of the type of x.",
 /* ---- cast ---- */
 
 enum {
-  REALS = STITCH_F32 | STITCH_F64 | STITCH_F16 | STITCH_BF16,
   CASTABLE = REALS | STITCH_I8 | STITCH_I16 | STITCH_I32 | STITCH_I64 | STITCH_U8 | STITCH_U16 |
              STITCH_U32 | STITCH_U64 | STITCH_PRED
 };

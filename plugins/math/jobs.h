@@ -3,6 +3,7 @@
 #ifndef MATH_JOBS_H
 #define MATH_JOBS_H
 
+#include "plugins/common/half.h"
 #include "walk.h"
 
 enum {
@@ -82,12 +83,12 @@ struct reduce_job {
   int32_t reduction;
 };
 
-/* Orders floats as argmax does: NaN above all, and both zeros alike. */
+/* Orders floats as argmax does: NaN above all, and both zeros alike. With no branch, so that it
+ * vectorises. */
 PORTABLE int32_t argmax_key(float x) {
-  int32_t bits;
-  memcpy(&bits, &x, sizeof bits);
-  int32_t size = bits & INT32_MAX;
-  return size > 0x7F800000 ? INT32_MAX : bits < 0 ? -size : size;
+  int32_t bits = (int32_t)f32_bits(x);
+  int32_t size = bits & INT32_MAX, sign = bits >> 31, nan = (0x7F800000 - size) >> 31;
+  return (((size ^ sign) - sign) & ~nan) | (INT32_MAX & nan);
 }
 
 PORTABLE struct partial partial_none(int32_t reduction) {
@@ -149,6 +150,8 @@ PORTABLE struct square square_at(const struct move_job *job, int64_t index) {
 }
 
 /* ---- Cast ---- */
+
+enum { REALS = STITCH_F32 | STITCH_F64 | STITCH_F16 | STITCH_BF16 };
 
 struct cast_job {
   void *to;

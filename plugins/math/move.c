@@ -31,17 +31,34 @@ PORTABLE void move_run(char *to, int64_t to_stride, const char *from, int64_t fr
   else if (long_line && from_stride == 0)
     repeat(to, from, count, unit);
   else
+#pragma GCC unroll 4
     for (int64_t at = 0; at < count; at++)
       memcpy(to + at * to_stride * unit, from + at * from_stride * unit, unit);
 }
 
-void gather_floats(float *to, const float *from, struct cursor *cursor, int64_t count) {
-  for (int64_t run; count > 0; to += run, count -= run) {
-    run = min_i64(count, cursor_run(cursor));
-    move_run((char *)to, 1, (const char *)(from + cursor->offset), cursor->walk->stride[0], run,
-             sizeof *to);
-    cursor_advance(cursor, run);
+/* After how many elements a walk comes back to its start. */
+static int64_t period_of(const struct walk *walk) {
+  int64_t outermost = walk->rank - 1;
+  return outermost > 0 && walk->stride[outermost] == 0 ? walk_count(walk) / walk->size[outermost]
+                                                       : INT64_MAX;
+}
+
+const float *compact_floats(const float *from, const struct walk *walk, int64_t index,
+                            int64_t count, float *buffer) {
+  if (walk_is_compact(walk)) return from + index;
+  struct cursor cursor;
+  cursor_start(&cursor, walk, index);
+  if (walk->stride[0] == 1 && cursor_run(&cursor) >= count) return from + cursor.offset;
+  int64_t done = 0, distinct = min_i64(count, period_of(walk));
+  for (int64_t run; done < distinct; done += run) {
+    run = min_i64(distinct - done, cursor_run(&cursor));
+    move_run((char *)(buffer + done), 1, (const char *)(from + cursor.offset), walk->stride[0], run,
+             sizeof *from);
+    cursor_advance(&cursor, run);
   }
+  for (; done < count; done *= 2)
+    memcpy(buffer + done, buffer, min_i64(done, count - done) * sizeof *from);
+  return buffer;
 }
 
 PORTABLE void move_range(const struct move_job *job, int64_t begin, int64_t count, int64_t unit) {

@@ -24,8 +24,6 @@ struct map {
 stitch_status record_map(const stitch_call *call, stitch_recorder *recorder, const struct map *map);
 /* Gives the first command new addresses and a new k. */
 stitch_status update_map(stitch_recorder *recorder, const struct map *map);
-/* Reads a compact tensor as if it were broadcast to the shape of another. */
-struct walk broadcast_walk(const DLTensor *tensor, const DLTensor *to);
 
 /* Two commands. */
 struct reduce {
@@ -51,8 +49,10 @@ stitch_status record_move(const stitch_call *call, stitch_recorder *recorder,
                           const struct region *to, const struct region *from);
 stitch_status record_zeros(const stitch_call *call, stitch_recorder *recorder, const DLTensor *to);
 struct region whole_tensor(const DLTensor *tensor);
-/* Copies `count` floats from a cursor to compact memory, now. */
-void gather_floats(float *to, const float *from, struct cursor *cursor, int64_t count);
+/* For a task: `count` floats of a walk, side by side. They are gathered in `buffer` unless they lie
+ * so already. */
+const float *compact_floats(const float *from, const struct walk *walk, int64_t index,
+                            int64_t count, float *buffer);
 
 /* One command. */
 stitch_status record_cast(const stitch_call *call, stitch_recorder *recorder, const DLTensor *to,

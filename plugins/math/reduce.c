@@ -2,7 +2,7 @@
  * and the order of tiles cannot change a sum. */
 #include "record.h"
 
-enum { LANES = 32, FEW_LANES = 16, ARGMAX_BLOCK = 64, COLUMNS = 512 };
+enum { LANES = 32, FEW_LANES = 16, ARGMAX_BLOCK = 64, COLUMNS = 512, CHUNK = 2048 };
 
 /* Neighbouring outputs that are reduced together. */
 struct columns {
@@ -34,46 +34,43 @@ struct share {
   int64_t output, output_end;
 };
 
-/* Whether neighbours in memory belong to one output. */
+/* Whether to go along one output at a time, rather than across several: whichever reads longer
+ * runs. */
 static bool runs_along(const struct reduce_job *job) {
-  return job->reduced.stride[0] == 1 && job->length > 1;
+  return (job->reduced.stride[0] == 1 || job->kept.size[0] < 8) &&
+         job->length >= min_i64(job->outputs, 16);
 }
 
 static void reduce_along(const struct reduce_task *task, struct share share) {
   const struct reduce_job *job = &task->job;
-  struct cursor kept, reduced;
-  cursor_start(&kept, &job->kept, share.output);
+  _Alignas(64) float buffer[CHUNK];
   for (int64_t output = share.output; output < share.output_end; output++) {
+    const float *in = job->in + walk_offset(&job->kept, output);
     struct partial partial = partial_none(job->reduction);
-    cursor_start(&reduced, &job->reduced, share.begin);
-    for (int64_t at = share.begin, run; at < share.end; at += run) {
-      run = min_i64(cursor_run(&reduced), share.end - at);
-      task->loops->along(&partial, job->in + kept.offset + reduced.offset, run, at);
-      cursor_advance(&reduced, run);
+    for (int64_t at = share.begin; at < share.end; at += CHUNK) {
+      int64_t count = min_i64(share.end - at, CHUNK);
+      task->loops->along(&partial, compact_floats(in, &job->reduced, at, count, buffer), count, at);
     }
     partial_store(job, output, share.part, job->parts, partial);
-    cursor_advance(&kept, 1);
   }
 }
 
 static void reduce_across(const struct reduce_task *task, struct share share) {
   const struct reduce_job *job = &task->job;
   _Alignas(64) struct columns columns;
-  struct cursor kept, reduced;
-  cursor_start(&kept, &job->kept, share.output);
-  for (int64_t output = share.output, width; output < share.output_end; output += width) {
-    width = min_i64(min_i64(cursor_run(&kept), share.output_end - output), COLUMNS);
+  _Alignas(64) float buffer[COLUMNS];
+  for (int64_t output = share.output; output < share.output_end; output += COLUMNS) {
+    int64_t width = min_i64(share.output_end - output, COLUMNS);
     for (int64_t at = 0; at < width; at++)
       columns.value[at] = partial_none(job->reduction).value, columns.index[at] = 0;
-    cursor_start(&reduced, &job->reduced, share.begin);
     for (int64_t at = share.begin; at < share.end; at++) {
-      task->loops->across(&columns, job->in + kept.offset + reduced.offset, width, at);
-      cursor_advance(&reduced, 1);
+      const float *in = job->in + walk_offset(&job->reduced, at);
+      task->loops->across(&columns, compact_floats(in, &job->kept, output, width, buffer), width,
+                          at);
     }
     for (int64_t at = 0; at < width; at++)
       partial_store(job, output + at, share.part, job->parts,
                     (struct partial){columns.value[at], columns.index[at]});
-    cursor_advance(&kept, width);
   }
 }
 
@@ -124,18 +121,20 @@ static stitch_status record_tasks(const stitch_call *call, stitch_recorder *reco
                                   struct reduce_job job) {
   static const struct loops *const sum[ISA_COUNT] = ISA_VARIANTS(&sum_loops);
   static const struct loops *const argmax[ISA_COUNT] = ISA_VARIANTS(&argmax_loops);
-  int64_t width = runs_along(&job) ? 1 : max_i64(min_i64(job.kept.size[0], COLUMNS), 1);
+  int64_t width = runs_along(&job) ? 1 : max_i64(min_i64(job.outputs, COLUMNS), 1);
   job.parts = count_parts(call, &job, job.length * width / (2 * TILE_ELEMENTS));
   int64_t part_length = max_i64(job.length / job.parts, 1);
   job.tile_outputs = width * ceil_div(TILE_ELEMENTS, width * part_length);
 
   int64_t outputs = min_i64(job.tile_outputs, job.outputs), elements = outputs * part_length;
-  int64_t run = runs_along(&job) ? job.reduced.size[0] : width;
+  bool gathers = (runs_along(&job) ? job.reduced : job.kept).stride[0] != 1;
+  int64_t vectors = elements / (4 << isa_of(call));
+  uint64_t cost_ns = 30 + 2 * outputs + vectors * (job.reduction == REDUCE_SUM ? 2 : 4) +
+                     (gathers ? elements / 2 : 0);
   struct reduce_task task = {job, (job.reduction == REDUCE_SUM ? sum : argmax)[isa_of(call)]};
   recorder->task(recorder, STITCH_TASK(.run = reduce_tile, .args = &task, .args_bytes = sizeof task,
                                        .tiles = job.parts * ceil_div(job.outputs, job.tile_outputs),
-                                       .cost_ns = 20 + outputs + 4 * (elements / run) +
-                                                  elements / (2 << isa_of(call))));
+                                       .cost_ns = cost_ns));
   return recorder->task(recorder,
                         STITCH_TASK(.run = merge_parts, .args = &job, .args_bytes = sizeof job,
                                     .tiles = job.parts > 1, .cost_ns = job.outputs * job.parts));
@@ -148,7 +147,7 @@ static int32_t team_for(int64_t length) {
 static stitch_status record_kernels(const stitch_call *call, stitch_recorder *recorder,
                                     struct reduce_job job) {
   /* Neighbouring threads read neighbouring floats: of one output, or else of several. */
-  job.team = runs_along(&job) || job.kept.size[0] < 8 ? team_for(job.length) : 1;
+  job.team = runs_along(&job) ? team_for(job.length) : 1;
   int64_t idle = CUDA_PARTIALS / max_i64(job.outputs * job.team, 1);
   job.parts = count_parts(call, &job, min_i64(job.length / (job.team * 16), idle));
   record_kernel(recorder, job.reduction == REDUCE_SUM ? "math_sum" : "math_argmax",
@@ -172,7 +171,5 @@ stitch_status record_reduce(const stitch_call *call, stitch_recorder *recorder,
              reduce->shape->strides[axis]);
   job.outputs = walk_count(&job.kept);
   job.length = walk_count(&job.reduced);
-  /* A cursor needs a size to divide by, though nothing is read. */
-  if (job.length == 0) job.reduced = walk_line(1, 1);
   return (on_cuda(call) ? record_kernels : record_tasks)(call, recorder, job);
 }
