@@ -129,8 +129,7 @@ static stitch_status record_tasks(const stitch_call *call, stitch_recorder *reco
   int64_t outputs = min_i64(job.tile_outputs, job.outputs), elements = outputs * part_length;
   bool gathers = (runs_along(&job) ? job.reduced : job.kept).stride[0] != 1;
   int64_t vectors = elements / (4 << isa_of(call));
-  uint64_t cost_ns = 30 + 2 * outputs + vectors * (job.reduction == REDUCE_SUM ? 2 : 4) +
-                     (gathers ? elements / 2 : 0);
+  uint64_t cost_ns = 30 + outputs + 2 * vectors + (gathers ? elements / 3 : 0);
   struct reduce_task task = {job, (job.reduction == REDUCE_SUM ? sum : argmax)[isa_of(call)]};
   recorder->task(recorder, STITCH_TASK(.run = reduce_tile, .args = &task, .args_bytes = sizeof task,
                                        .tiles = job.parts * ceil_div(job.outputs, job.tile_outputs),
