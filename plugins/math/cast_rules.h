@@ -20,7 +20,7 @@ PORTABLE float odd_f32(float x) {
 
 PORTABLE float odd_f64(double x) {
   float near = (float)x;
-  return f32_from_bits((f32_bits(near) - (fabs(near) > fabs(x))) | (near != x));
+  return f32_from_bits((f32_bits(near) - (fabsf(near) > fabs(x))) | (near != x));
 }
 
 PORTABLE uint64_t drop_11_bits(uint64_t x) {

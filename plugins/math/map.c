@@ -83,8 +83,8 @@ stitch_status record_map(const stitch_call *call, stitch_recorder *recorder,
                         .formula = map->formula};
   bind(&job, map);
   int inputs = formulas[map->formula].inputs;
-  for (int input = 0; input < inputs && job.count > 0; input++)
-    if (stitch_elements(map->in[input]) != job.count)
+  for (int input = 0; input < inputs; input++)
+    if (map->shape && stitch_elements(map->in[input]) != job.count)
       return record_broadcast(call, recorder, map, &job);
   if (on_cuda(call))
     return record_kernel(recorder, formulas[map->formula].kernel,
