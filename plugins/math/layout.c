@@ -185,7 +185,7 @@ static stitch_status record_viewer(const stitch_call *call, stitch_recorder *rec
   .data = &(const struct viewer){view}, EVERYWHERE(.record = record_viewer, .update = update_move)
 
 static const stitch_attr_spec *const slice_attrs[] = {
-    STITCH_ATTR(STITCH_INTS("axis", NULL, 0),
+    STITCH_ATTR(STITCH_INTS("axis", NULL, 0), .flags = STITCH_AXIS,
                 .doc = "The axes to slice; none means the first ones."),
     STITCH_ATTR(STITCH_INTS("start", NULL, 0), .doc = "For each axis, as in Python."),
     STITCH_ATTR(STITCH_INTS("stop", NULL, 0), .doc = "For each axis, as in Python."),
@@ -196,12 +196,12 @@ static const stitch_attr backwards[] = {INTS("step", -1, 2), {0}};
 
 HANDLER(slice, .doc = "x[start:stop:step], along one or more axes.",
         X_TO_Y(ANY_DTYPE, .reuses = NULL), .attrs = slice_attrs, .infer = infer_slice,
-        VIEWER(slice_view), .gradient = "math.slice_grad",
+        VIEWER(slice_view), .batching = STITCH_BATCH_BROADCAST_ALL, .gradient = "math.slice_grad",
         .samples = STITCH_SAMPLES(SAMPLE_WITH(columns, "f32[3,40]"),
                                   SAMPLE_WITH(backwards, "i16[5,7]")));
 
 GRADIENT(slice, infer_slice, DY_TO_DX(ANY_DTYPE, .reuses = NULL), .attrs = slice_attrs,
-         EVERYWHERE(.record = record_slice_grad),
+         EVERYWHERE(.record = record_slice_grad), .batching = STITCH_BATCH_BROADCAST_ALL,
          .samples = STITCH_SAMPLES(SAMPLE_WITH(columns, "f32[3,40]", "f32[3,32]", "f32[3,32]"),
                                    SAMPLE_WITH(backwards, "f64[5,7]", "f64[5,4]", "f64[5,4]")));
 
@@ -286,7 +286,9 @@ static stitch_status record_concat_grad(const stitch_call *call, stitch_recorder
 }
 
 static const stitch_attr_spec *const concat_attrs[] = {
-    STITCH_ATTR(STITCH_INT("axis", 0), .doc = "The axis along which to join."), NULL};
+    STITCH_ATTR(STITCH_INT("axis", 0), .flags = STITCH_AXIS,
+                .doc = "The axis along which to join."),
+    NULL};
 
 static const stitch_attr last_axis[] = {STITCH_INT("axis", -1), {0}};
 
@@ -294,7 +296,8 @@ HANDLER(concat, .doc = "The operands, joined along an axis.",
         .operands = STITCH_OPERANDS(STITCH_OPERAND("xs", .flags = STITCH_VARIADIC |
                                                                   STITCH_DIFFERENTIABLE)),
         .results = STITCH_OPERANDS(STITCH_OPERAND("y")), .attrs = concat_attrs,
-        .infer = infer_concat, EVERYWHERE(.record = record_concat), .gradient = "math.concat_grad",
+        .infer = infer_concat, EVERYWHERE(.record = record_concat),
+        .batching = STITCH_BATCH_BROADCAST_ALL, .gradient = "math.concat_grad",
         .samples = STITCH_SAMPLES(SAMPLE_WITH(last_axis, "f32[3,4]", "f32[3,20]", "f32[3,1]"),
                                   SAMPLE("i8[2,5]", "i8[3,5]")));
 
@@ -302,6 +305,7 @@ GRADIENT(concat, infer_concat,
          .operands = STITCH_OPERANDS(STITCH_OPERAND("xs_y_dy", .flags = STITCH_VARIADIC)),
          .results = STITCH_OPERANDS(STITCH_OPERAND("dxs", .flags = STITCH_VARIADIC)),
          .attrs = concat_attrs, EVERYWHERE(.record = record_concat_grad),
+         .batching = STITCH_BATCH_BROADCAST_ALL,
          .samples = STITCH_SAMPLES(
              STITCH_SAMPLE(.operands = STITCH_NAMES("f32[3,4]", "f32[3,5]", "f32[3,9]", "f32[3,9]"),
                            .results = STITCH_NAMES("f32[3,4]", "f32[3,5]"), .attrs = last_axis)));

@@ -5,7 +5,7 @@ PLUGIN_COMMON = plugins/common/each_isa.h plugins/common/half.h plugins/common/i
 EXTRA_DIST += $(PLUGIN_COMMON)
 
 plugin_LTLIBRARIES += plugins/math/math.la
-plugins_math_math_la_LDFLAGS = -module $(PLUGIN_LDFLAGS)
+plugins_math_math_la_LDFLAGS = $(PLUGIN_LDFLAGS)
 plugins_math_math_la_SOURCES = $(MATH_KERNEL_INCLUDES) plugins/math/cast.c plugins/math/cast_loops.h \
   plugins/math/checks.c plugins/math/conversions.c plugins/math/elementwise.c \
   plugins/math/handlers.h plugins/math/layout.c plugins/math/map.c plugins/math/map_loops.h \

@@ -88,7 +88,8 @@ static stitch_status record_sum_grad(const stitch_call *call, stitch_recorder *r
   STITCH_ATTR(STITCH_BOOL("keepdims", false), .doc = "Keep each reduced axis, with size 1.")
 
 static const stitch_attr_spec *const sum_attrs[] = {
-    STITCH_ATTR(STITCH_INTS("axis", NULL, 0), .doc = "The axes to sum over; none means all."),
+    STITCH_ATTR(STITCH_INTS("axis", NULL, 0), .flags = STITCH_AXIS,
+                .doc = "The axes to sum over; none means all."),
     KEEPDIMS_ATTR, NULL};
 
 static const stitch_attr last_axis[] = {INTS("axis", -1), {0}};
@@ -98,23 +99,24 @@ static const stitch_attr first_axis_i64[] = {INTS("axis", 0), STITCH_STRING("dty
 HANDLER(sum, .doc = "The sum of x over some axes, accumulated in f64.",
         X_TO_Y(STITCH_F32, .reuses = NULL), .attrs = sum_attrs, .infer = infer_reduced,
         EVERYWHERE(.record = record_reduction, .scratch_bytes = scratch_bytes),
-        .gradient = "math.sum_grad",
+        .batching = STITCH_BATCH_BROADCAST_ALL, .gradient = "math.sum_grad",
         .samples = STITCH_SAMPLES(SAMPLE("f32[3,37]"), SAMPLE_WITH(last_axis, "f32[3,37]"),
                                   SAMPLE_WITH(outer_axes, "f32[3,4,5,2]")));
 
 GRADIENT(sum, infer_reduced, DY_TO_DX(STITCH_F32, .reuses = NULL), .attrs = sum_attrs,
-         EVERYWHERE(.record = record_sum_grad),
+         EVERYWHERE(.record = record_sum_grad), .batching = STITCH_BATCH_BROADCAST_ALL,
          .samples = STITCH_SAMPLES(SAMPLE("f32[3,37]", "f32[]", "f32[]"),
                                    SAMPLE_WITH(last_axis, "f32[3,37]", "f32[3]", "f32[3]")));
 
 HANDLER(argmax, .doc = "The index of the first maximum of x, or of its first NaN.",
         .operands = STITCH_OPERANDS(STITCH_OPERAND("x", STITCH_F32)),
         .results = STITCH_OPERANDS(STITCH_OPERAND("index", STITCH_I32 | STITCH_I64)),
-        .attrs = STITCH_ATTRS(STITCH_ATTR(STITCH_INTS("axis", NULL, 0),
+        .attrs = STITCH_ATTRS(STITCH_ATTR(STITCH_INTS("axis", NULL, 0), .flags = STITCH_AXIS,
                                           .doc = "One axis; none means all of x, flat."),
                               KEEPDIMS_ATTR,
                               STITCH_ATTR(STITCH_STRING("dtype", "i32"), .doc = "i32 or i64.")),
         .infer = infer_argmax,
         EVERYWHERE(.record = record_reduction, .scratch_bytes = scratch_bytes),
+        .batching = STITCH_BATCH_BROADCAST_ALL,
         .samples = STITCH_SAMPLES(SAMPLE_WITH(last_axis, "f32[3,137]"), SAMPLE("f32[70000]"),
                                   SAMPLE_WITH(first_axis_i64, "f32[5,37]")));

@@ -1,40 +1,45 @@
 /* The handlers in one graph, through changes of size, address and parameter. */
 #include "harness.h"
 
-/* With n = 1 nothing is broadcast, and at the bound the sums have several parts. */
-static const char program_text[] =
-    "{'stitch': 1, 'dims': {'n': 2200}, 'params': {'gain': 1.0},"
-    " 'inputs': [{'name': 'x', 'type': 'f32[n,8]'}, {'name': 'w', 'type': 'f32[1,8]'}],"
-    " 'calls': ["
-    "  {'handler': 'math.mul', 'args': ['x', 'w'], 'results': ['a']},"
-    "  {'handler': 'math.scale', 'args': ['a'], 'results': ['b'],"
-    "   'attrs': {'factor': {'param': 'gain'}}},"
-    "  {'handler': 'math.copy', 'args': ['b'], 'results': ['c']},"
-    "  {'handler': 'math.sub', 'args': ['c', 'w'], 'results': ['d']},"
-    "  {'handler': 'math.mul_grad', 'args': ['x', 'w', 'd', 'd'], 'results': ['dx', 'dw']},"
-    "  {'handler': 'math.transpose', 'args': ['dx'], 'results': ['t']},"
-    "  {'handler': 'math.sum', 'args': ['t'], 'results': ['sums'], 'attrs': {'axis': -1}},"
-    "  {'handler': 'math.concat', 'args': ['dw', 'x'], 'results': ['joined']},"
-    "  {'handler': 'math.argmax', 'args': ['joined'], 'results': ['best'], 'attrs': {'axis': 0}},"
-    "  {'handler': 'math.slice', 'args': ['joined'], 'results': ['rest'], 'attrs': {'start': 1}},"
-    "  {'handler': 'math.slice_grad', 'args': ['joined', 'rest', 'dx'], 'results': ['padded'],"
-    "   'attrs': {'start': 1}},"
-    "  {'handler': 'math.cast', 'args': ['padded'], 'results': ['half'], 'attrs': {'dtype': 'f16'}}"
-    " ], 'outputs': ['dw', 'sums', 'best', 'half', 't']}";
+#define N STITCH_NAMES
+#define CALL(handler, in, out, ...)                                                                \
+  STITCH_CALL("math." handler, .args = (in), .results = (out), .attrs = STITCH_VALUES(__VA_ARGS__))
 
+/* Calls over x and w. With n = 1 nothing is broadcast, and at the bound the sums have several
+ * parts. */
+static const stitch_call_spec *const everything[] = {
+    CALL("mul", N("x", "w"), N("a"), {0}),
+    CALL("scale", N("a"), N("b"), STITCH_PARAM("factor", "gain")),
+    CALL("copy", N("b"), N("c"), {0}),
+    CALL("sub", N("c", "w"), N("d"), {0}),
+    CALL("mul_grad", N("x", "w", "d", "d"), N("dx", "dw"), {0}),
+    CALL("transpose", N("dx"), N("t"), {0}),
+    CALL("sum", N("t"), N("sums"), STITCH_INT("axis", -1)),
+    CALL("concat", N("dw", "x"), N("joined"), {0}),
+    CALL("argmax", N("joined"), N("best"), STITCH_INT("axis", 0)),
+    CALL("slice", N("joined"), N("rest"), STITCH_INT("start", 1)),
+    CALL("slice_grad", N("joined", "rest", "dx"), N("padded"), STITCH_INT("start", 1)),
+    CALL("cast", N("padded"), N("half"), STITCH_STRING("dtype", "f16")),
+    NULL};
 enum { OUTPUTS = 5 };
+static const char *const every_output[OUTPUTS + 1] = {"dw", "sums", "best", "half", "t"};
 
-static stitch_executable *compile(fixture *f, const char *quoted, uint64_t flags) {
-  char *text = strdup(quoted);
-  for (char *at = text; (at = strchr(at, '\''));)
-    *at = '"';
+static stitch_executable *compile(fixture *f, const stitch_call_spec *const *calls,
+                                  const char *const *outputs, uint64_t flags) {
   stitch_program *program;
+  OK(stitch_program_create(f->registry, &program, &last_error));
+  OK(stitch_program_add_dim(program, "n", 2200, &last_error));
+  OK(stitch_program_add_param(program, &(stitch_attr)STITCH_FLOAT("gain", 1), &last_error));
+  OK(stitch_program_add_input(program, "x", "f32[n,8]", 0, &last_error));
+  OK(stitch_program_add_input(program, "w", "f32[1,8]", 0, &last_error));
+  for (; *calls; calls++)
+    OK(stitch_program_add_call(program, *calls, &last_error));
+  for (; *outputs; outputs++)
+    OK(stitch_program_add_output(program, *outputs, &last_error));
   stitch_executable *executable;
-  OK(stitch_program_parse(f->registry, text, strlen(text), NULL, &program, &last_error));
   stitch_executable_options options = {sizeof options, flags};
   OK(stitch_executable_create(program, f->device, &options, &executable, &last_error));
   stitch_program_release(program);
-  free(text);
   return executable;
 }
 
@@ -78,8 +83,8 @@ static void compare_with_eager(fixture *f, stitch_executable *graph, stitch_exec
 
 TEST_ON_BOTH(graph, any_size_needs_no_rebuild) {
   static const int64_t sizes[] = {0, 1, 5, 5, 2200, 1, 40, 40, 0, 9};
-  stitch_executable *graph = compile(f, program_text, 0),
-                    *eager = compile(f, program_text, STITCH_EAGER);
+  stitch_executable *graph = compile(f, everything, every_output, 0),
+                    *eager = compile(f, everything, every_output, STITCH_EAGER);
   for (size_t index = 0; index < COUNT(sizes); index++) {
     skewed = index % 3 == 1;
     compare_with_eager(f, graph, eager, sizes[index], 0.5 + (double)index);
@@ -90,19 +95,19 @@ TEST_ON_BOTH(graph, any_size_needs_no_rebuild) {
 }
 
 TEST_ON_BOTH(graph, addresses_and_factor_change_with_no_recording) {
-  stitch_executable *graph = compile(
-      f,
-      "{'stitch': 1, 'params': {'gain': 1.0}, 'inputs': [{'name': 'x', 'type': 'f32[2,2]'}],"
-      " 'calls': [{'handler': 'math.transpose', 'args': ['x'], 'results': ['t']},"
-      "  {'handler': 'math.scale', 'args': ['t'], 'results': ['y'],"
-      "   'attrs': {'factor': {'param': 'gain'}}}], 'outputs': ['y']}",
-      0);
-  DLTensor *y;
-  launch(f, graph, STITCH_TENSORS(tensor_new(f, "f32[2,2]", NULL)), 1, 1, &y);
+  stitch_executable *graph =
+      compile(f,
+              STITCH_LIST(stitch_call_spec, CALL("add", N("x", "w"), N("a"), {0}),
+                          CALL("scale", N("a"), N("b"), STITCH_PARAM("factor", "gain")),
+                          CALL("slice", N("b"), N("y"), INTS("step", -1, 4))),
+              N("y"), 0);
+  DLTensor *y, *w = tensor_new(f, "f32[1,8]", (float[8]){[0] = 0.5F});
+  launch(f, graph, STITCH_TENSORS(tensor_new(f, "f32[2,8]", NULL), w), 1, 1, &y);
   stitch_stats before = stats_of(graph);
-  launch(f, graph, STITCH_TENSORS(tensor_new(f, "f32[2,2]", (float[]){1, 2, 3, 4})), 10, 1, &y);
-  cr_assert_arr_eq(tensor_read(f, y), ((float[]){10, 30, 20, 40}), stitch_bytes(y));
+  DLTensor *x = tensor_new(f, "f32[2,8]", (float[16]){[0] = 1, [4] = 2, [8] = 3, [12] = 4});
+  launch(f, graph, STITCH_TENSORS(x, w), 10, 1, &y);
+  cr_assert_arr_eq(tensor_read(f, y), ((float[]){35, 40, 15, 20}), stitch_bytes(y));
   cr_assert_eq(stats_of(graph).records, before.records);
-  cr_assert_eq(stats_of(graph).updates, before.updates + 2);
+  cr_assert_eq(stats_of(graph).updates, before.updates + 3);
   stitch_executable_release(graph);
 }
