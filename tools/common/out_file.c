@@ -99,5 +99,5 @@ void out_file_discard(out_file *file) {
   if (file->temporary_path) unlink(file->temporary_path);
   free(file->temporary_path);
   free(file->path);
-  *file = (out_file){0};
+  memset(file, 0, sizeof *file);
 }
