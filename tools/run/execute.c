@@ -1,0 +1,133 @@
+/* From a program file to its results. */
+#include "tools/common/stats.h"
+#include "tools/common/terminal.h"
+#include "tools/run/run.h"
+#include "tools/run/trace.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* What is learnt from the launches. */
+typedef struct observations {
+  timings launches;
+  trace *trace; /* with --trace */
+} observations;
+
+static stitch_status create_executable(job *j, observations *seen) {
+  const request *r = j->request;
+  stitch_executable_options options = {.size = sizeof options};
+  if (!strcmp(r->schedule, "serial")) options.flags |= STITCH_SERIAL;
+  if (r->eager) options.flags |= STITCH_EAGER;
+  if (r->small_arena) options.flags |= STITCH_SMALL_ARENA;
+  if (r->strict) options.flags |= STITCH_STRICT;
+  if (r->trace_path) {
+    seen->trace =
+        trace_create(is_on_cpu(j) ? (size_t)stitch_device_describe(j->device)->threads : 1);
+    if (!seen->trace) return OUT_OF_MEMORY(j->error);
+    options.trace = trace_add;
+    options.trace_user = seen->trace;
+  }
+  return stitch_executable_create(j->program, j->device, &options, &j->executable, j->error);
+}
+
+static stitch_status set_up(tool *t, job *j, observations *seen) {
+  RETURN_IF_FAILED(tool_open_registry(t, STITCH_SCAN_GUARDED));
+  tool_note_refused_files(t);
+  RETURN_IF_FAILED(
+      stitch_program_load(t->registry, t->operands.items[0], NULL, &j->program, j->error));
+  RETURN_IF_FAILED(tool_open_device(t));
+  j->device = t->device;
+  RETURN_IF_FAILED(create_executable(j, seen));
+  RETURN_IF_FAILED(list_values(j));
+  RETURN_IF_FAILED(read_inputs(j));
+  RETURN_IF_FAILED(bind_inputs(j));
+  RETURN_IF_FAILED(apply_settings(j));
+  RETURN_IF_FAILED(bind_outputs(j));
+  return stitch_executable_prepare(j->executable, j->error);
+}
+
+static stitch_status launch(job *j, observations *seen) {
+  bool trace_launches = seen->trace && !is_on_cpu(j); /* a GPU does not tell when each call ran */
+  if (seen->trace) trace_start(seen->trace);
+  for (int64_t i = 0; i < j->request->repeat; i++) {
+    uint64_t start = clock_ns();
+    RETURN_IF_FAILED(stitch_executable_launch(j->executable, NULL, j->error));
+    RETURN_IF_FAILED(stitch_executable_wait(j->executable, j->error));
+    uint64_t end = clock_ns();
+    timings_add(&seen->launches, end - start);
+    if (trace_launches) trace_add(seen->trace, TRACE_LAUNCH, 0, start, end);
+  }
+  return STITCH_OK;
+}
+
+/* `files` has room for each value, the statistics and the trace. */
+static stitch_status stage_files(job *j, observations *seen, out_file *files) {
+  const request *r = j->request;
+  if (r->output_dir) RETURN_IF_FAILED(make_directories(r->output_dir, j->error));
+  for (size_t i = 0; r->output_dir && i < j->value_count; i++)
+    if (is_result(j, &j->values[i]))
+      RETURN_IF_FAILED(stage_result(r->output_dir, &j->values[i], &files[i], j->error));
+
+  out_file *stats = &files[j->value_count], *timeline = stats + 1;
+  if (r->stats_path) {
+    RETURN_IF_FAILED(out_file_open(stats, r->stats_path, j->error));
+    RETURN_IF_FAILED(
+        stats_write(stats->stream, j->executable, timings_median(&seen->launches), NULL, j->error));
+    RETURN_IF_FAILED(out_file_close(stats, j->error));
+  }
+  if (!r->trace_path) return STITCH_OK;
+  RETURN_IF_FAILED(out_file_open(timeline, r->trace_path, j->error));
+  RETURN_IF_FAILED(trace_write(seen->trace, j->program, timeline->stream, j->error));
+  return out_file_close(timeline, j->error);
+}
+
+/* No file is replaced until all are written, so that old and new results do not mix. */
+static stitch_status save_files(job *j, observations *seen) {
+  size_t count = j->value_count + 2;
+  out_file *files = calloc(count, sizeof *files);
+  if (!files) return OUT_OF_MEMORY(j->error);
+  stitch_status status = stage_files(j, seen, files);
+  for (size_t i = 0; i < count; i++) {
+    if (status == STITCH_OK) status = out_file_commit(&files[i], j->error);
+    out_file_discard(&files[i]);
+  }
+  free(files);
+  return status;
+}
+
+static bool is_dash(const char *path) {
+  return path && !strcmp(path, "-");
+}
+
+static void report(const tool *t, const job *j, observations *seen) {
+  const request *r = j->request;
+  bool summarise = !r->output_dir && !is_dash(r->stats_path) && !is_dash(r->trace_path);
+  for (size_t i = 0; summarise && i < j->value_count; i++)
+    if (is_result(j, &j->values[i])) print_summary(j->values[i].item.name, &j->values[i].host);
+  if (r->repeat > 1)
+    tool_note(t, "%" PRId64 " launches, median %s", r->repeat,
+              amount_of_time(timings_median(&seen->launches)).text);
+  if (seen->trace && trace_dropped(seen->trace))
+    tool_note(t, "the trace is full, and lacks its last %zu spans", trace_dropped(seen->trace));
+}
+
+static stitch_status run_steps(tool *t, job *j, observations *seen) {
+  RETURN_IF_FAILED(set_up(t, j, seen));
+  RETURN_IF_FAILED(launch(j, seen));
+  RETURN_IF_FAILED(fetch_results(j));
+  RETURN_IF_FAILED(save_files(j, seen));
+  report(t, j, seen);
+  return STITCH_OK;
+}
+
+stitch_status execute(tool *t, const request *r) {
+  job j = {.request = r, .error = &t->error};
+  observations seen = {0};
+  stitch_status status = run_steps(t, &j, &seen);
+  stitch_executable_release(j.executable);
+  free_values(&j);
+  stitch_program_release(j.program);
+  trace_free(seen.trace);
+  return status;
+}

@@ -1,0 +1,75 @@
+/* The command line of ffi-run. */
+#include "tools/run/run.h"
+
+#include <string.h>
+
+static int check_assignments(const tool *t, const char *option, const char *form,
+                             const tool_list *list) {
+  for (size_t i = 0; i < list->count; i++) {
+    char name[NAME_CAPACITY];
+    if (!tool_split_assignment(list->items[i], name, sizeof name))
+      return tool_usage_error(t, "%s takes %s, not \"%s\"", option, form, list->items[i]);
+    for (size_t earlier = 0; earlier < i; earlier++)
+      if (!strncmp(list->items[earlier], list->items[i], strlen(name) + 1))
+        return tool_usage_error(t, "%s is given twice for \"%s\"", option, name);
+  }
+  return TOOL_OK;
+}
+
+static int run(tool *t) {
+  const request *r = t->user;
+  if (strcmp(r->schedule, "concurrent") != 0 && strcmp(r->schedule, "serial") != 0)
+    return tool_usage_error(t, "--schedule takes concurrent or serial, not \"%s\"", r->schedule);
+  if (r->verify && r->eager)
+    return tool_usage_error(t, "--verify checks a graph, and with --eager there is none");
+  if (check_assignments(t, "--input", "NAME=FILE.npy", &r->inputs) ||
+      check_assignments(t, "--set", "PARAM=VALUE", &r->params) ||
+      check_assignments(t, "--dim", "NAME=SIZE", &r->dims))
+    return TOOL_USAGE;
+  return tool_exit_code(t, execute(t, r));
+}
+
+static const char summary[] =
+    "Runs a program on tensors from .npy and safetensors files, and prints a summary\n"
+    "of each output or saves it. The inputs' shapes set the program's dimensions.\n";
+
+static const char examples[] =
+    "  Run a program and look at its outputs:\n"
+    "    ffi-run model.json --inputs weights.safetensors --input x=x.npy\n"
+    "  Change a parameter, check the graph, and save the outputs:\n"
+    "    ffi-run model.json --input x=x.npy --set gain=2 --verify --output-dir out\n"
+    "  Time it, and see what each thread does:\n"
+    "    ffi-run model.json --input x=x.npy --repeat 1000 --stats -\n"
+    "    ffi-run model.json --input x=x.npy --device cpu --trace trace.json\n";
+
+int main(int argc, char **argv) {
+  request r = {.schedule = "concurrent", .repeat = 1};
+  const tool_option options[] = {
+      {"input", "NAME=FILE.npy", "one input; may be repeated", .list = &r.inputs},
+      {"inputs", "FILE.safetensors", "the other inputs, by name; may be repeated",
+       .list = &r.input_files},
+      {"set", "PARAM=VALUE", "set a parameter; may be repeated", .list = &r.params},
+      {"dim", "NAME=SIZE", "set a dimension that no input has", .list = &r.dims},
+      {"output-dir", "DIR", "write DIR/NAME.npy for each output", .text = &r.output_dir},
+      {"save-mutated", NULL, "treat mutated inputs as outputs too", .flag = &r.save_mutated},
+      {"schedule", "concurrent|serial", "default: concurrent", .text = &r.schedule},
+      {"eager", NULL, "run the calls one by one, with no graph", .flag = &r.eager},
+      {"small-arena", NULL, "give up concurrency where that saves memory", .flag = &r.small_arena},
+      {"strict", NULL, "refuse any capture, host node, split or rebuild", .flag = &r.strict},
+      {"repeat", "N", "launch N times; mutated inputs carry over", .integer = &r.repeat, .least = 1,
+       .most = 1000000000000},
+      {"stats", "FILE.json", "write counts and times; - is standard output", .text = &r.stats_path},
+      {"trace", "FILE.json", "write a timeline that Perfetto opens", .text = &r.trace_path},
+      {0},
+  };
+  tool t = {.name = "ffi-run",
+            .usage = "PROGRAM.json [OPTION]...",
+            .summary = summary,
+            .examples = examples,
+            .options = options,
+            .shared_options = TOOL_PLUGINS | TOOL_DEVICE | TOOL_THREADS,
+            .operand = "PROGRAM.json",
+            .most_operands = 1,
+            .user = &r};
+  return tool_main(&t, argc, argv, run);
+}
