@@ -1,0 +1,2 @@
+# Built against an installed copy, by tests/runner/installed.sh.
+EXTRA_DIST += examples/embed/host.c examples/embed/Makefile examples/embed/README.md
