@@ -1,0 +1,217 @@
+/* Building and reading graphs. */
+#include "graph.h"
+
+struct graph *graph_create(void) {
+  struct graph *graph = zeroed(1, sizeof *graph);
+  object_open(&graph->object, CUDASIM_GRAPHS, NULL);
+  return graph;
+}
+
+struct graph *graph_copy(const struct graph *graph) {
+  struct graph *copy = zeroed(1, sizeof *copy);
+  copy->holdings = holdings_retain(graph->holdings);
+  for (size_t i = 0; i < graph->nodes.count; i++) {
+    const struct node *original = graph->nodes.items[i];
+    struct node node = {.graph = copy, .index = i, .dependency_count = original->dependency_count};
+    node.dependencies = duplicate(original->dependencies, node.dependency_count * sizeof(uint32_t));
+    node.work = work_retain(original->work);
+    APPEND(copy->nodes, duplicate(&node, sizeof node));
+  }
+  return copy;
+}
+
+void graph_destroy(struct graph *graph) {
+  for (size_t i = 0; i < graph->nodes.count; i++) {
+    struct node *node = graph->nodes.items[i];
+    if (node->object.handle) object_close(&node->object);
+    work_release(node->work);
+    free(node->dependencies);
+    free(node);
+  }
+  if (graph->object.handle) object_close(&graph->object);
+  holdings_release(graph->holdings);
+  free((void *)graph->nodes.items);
+  free(graph);
+}
+
+CUresult graph_check_nodes(const struct graph *graph, const CUgraphNode *nodes, size_t count) {
+  static uint64_t checks;
+  REQUIRE(nodes || !count);
+  checks++;
+  for (size_t i = 0; i < count; i++) {
+    FIND(node, node, nodes[i], NODES);
+    if (node->graph != graph)
+      return VIOLATION(CUDA_ERROR_INVALID_VALUE, "dependency %zu is in another graph", i);
+    if (node->seen_at == checks)
+      return VIOLATION(CUDA_ERROR_INVALID_VALUE, "dependency %zu is a duplicate", i);
+    node->seen_at = checks;
+  }
+  return CUDA_SUCCESS;
+}
+
+CUgraphNode graph_add(struct graph *graph, const CUgraphNode *dependencies, size_t count,
+                      const struct work *work) {
+  struct node *node = zeroed(1, sizeof *node);
+  *node = (struct node){.graph = graph,
+                        .index = graph->nodes.count,
+                        .dependency_count = count,
+                        .dependencies = zeroed(count, sizeof(uint32_t)),
+                        .work = work_share(work)};
+  for (size_t i = 0; i < count; i++)
+    node->dependencies[i] = ((struct node *)object_find(dependencies[i], NODES))->index;
+  APPEND(graph->nodes, node);
+  return object_open(&node->object, NODES, NULL);
+}
+
+CUresult work_from_child(struct work *work, CUgraph handle) {
+  FIND(graph, child, handle, CUDASIM_GRAPHS);
+  *work = (struct work){.type = CU_GRAPH_NODE_TYPE_GRAPH, .child = graph_copy(child)};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphCreate(CUgraph *phGraph, unsigned flags) {
+  ENTER(NEEDS_INIT);
+  REQUIRE(phGraph && flags == 0);
+  *phGraph = graph_create()->object.handle;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphDestroy(CUgraph hGraph) {
+  ENTER(FAILS_LATE);
+  FIND(graph, graph, hGraph, CUDASIM_GRAPHS);
+  if (graph->is_being_captured)
+    return VIOLATION(CUDA_ERROR_ILLEGAL_STATE, "the graph belongs to a capture");
+  graph_destroy(graph);
+  return thread.late_error;
+}
+
+CUresult cuGraphClone(CUgraph *phGraphClone, CUgraph originalGraph) {
+  ENTER(NEEDS_INIT);
+  REQUIRE(phGraphClone);
+  FIND(graph, original, originalGraph, CUDASIM_GRAPHS);
+  struct graph *clone = graph_copy(original);
+  for (size_t i = 0; i < clone->nodes.count; i++)
+    object_open(&clone->nodes.items[i]->object, NODES, NULL);
+  *phGraphClone = object_open(&clone->object, CUDASIM_GRAPHS, NULL);
+  return CUDA_SUCCESS;
+}
+
+/* The body of an entry point that adds a node, where `make_work` fills in `work`. */
+#define ADD_NODE(make_work)                                                                        \
+  REQUIRE(phGraphNode);                                                                            \
+  FIND(graph, graph, hGraph, CUDASIM_GRAPHS);                                                      \
+  TRY(graph_check_nodes(graph, dependencies, numDependencies));                                    \
+  struct work work = {.type = CU_GRAPH_NODE_TYPE_EMPTY};                                           \
+  TRY(make_work);                                                                                  \
+  *phGraphNode = graph_add(graph, dependencies, numDependencies, &work);                           \
+  return CUDA_SUCCESS
+
+CUresult cuGraphAddKernelNode_v2(CUgraphNode *phGraphNode, CUgraph hGraph,
+                                 const CUgraphNode *dependencies, size_t numDependencies,
+                                 const CUDA_KERNEL_NODE_PARAMS *nodeParams) {
+  ENTER(NEEDS_CONTEXT);
+  ADD_NODE(work_from_kernel(&work, nodeParams, &(struct launch_attributes){0}));
+}
+
+CUresult cuGraphAddMemcpyNode(CUgraphNode *phGraphNode, CUgraph hGraph,
+                              const CUgraphNode *dependencies, size_t numDependencies,
+                              const CUDA_MEMCPY3D *copyParams, CUcontext ctx) {
+  ENTER(NEEDS_INIT);
+  ADD_NODE(work_from_copy(&work, copyParams, ctx));
+}
+
+CUresult cuGraphAddMemsetNode(CUgraphNode *phGraphNode, CUgraph hGraph,
+                              const CUgraphNode *dependencies, size_t numDependencies,
+                              const CUDA_MEMSET_NODE_PARAMS *memsetParams, CUcontext ctx) {
+  ENTER(NEEDS_INIT);
+  ADD_NODE(work_from_fill(&work, memsetParams, ctx));
+}
+
+CUresult cuGraphAddHostNode(CUgraphNode *phGraphNode, CUgraph hGraph,
+                            const CUgraphNode *dependencies, size_t numDependencies,
+                            const CUDA_HOST_NODE_PARAMS *nodeParams) {
+  ENTER(NEEDS_INIT);
+  ADD_NODE(work_from_host(&work, nodeParams));
+}
+
+CUresult cuGraphAddChildGraphNode(CUgraphNode *phGraphNode, CUgraph hGraph,
+                                  const CUgraphNode *dependencies, size_t numDependencies,
+                                  CUgraph childGraph) {
+  ENTER(NEEDS_INIT);
+  REQUIRE(childGraph != hGraph);
+  ADD_NODE(work_from_child(&work, childGraph));
+}
+
+CUresult cuGraphAddEmptyNode(CUgraphNode *phGraphNode, CUgraph hGraph,
+                             const CUgraphNode *dependencies, size_t numDependencies) {
+  ENTER(NEEDS_INIT);
+  ADD_NODE(CUDA_SUCCESS);
+}
+
+CUresult cuGraphKernelNodeSetAttribute(CUgraphNode hNode, CUkernelNodeAttrID attr,
+                                       const CUkernelNodeAttrValue *value) {
+  ENTER(NEEDS_INIT);
+  FIND(node, node, hNode, NODES);
+  struct work work = *node->work;
+  REQUIRE(work.type == CU_GRAPH_NODE_TYPE_KERNEL);
+  TRY(kernel_set_attribute(&work.kernel.attributes, attr, value));
+  TRY(kernel_check(&work.kernel));
+  work.bytes = duplicate(work.bytes, work.size);
+  work_release(node->work);
+  node->work = work_share(&work);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphNodeGetType(CUgraphNode hNode, CUgraphNodeType *type) {
+  ENTER(NEEDS_INIT);
+  REQUIRE(type);
+  FIND(node, node, hNode, NODES);
+  *type = node->work->type;
+  return CUDA_SUCCESS;
+}
+
+/* No order is promised, so the last node comes first. */
+CUresult cuGraphGetNodes(CUgraph hGraph, CUgraphNode *nodes, size_t *numNodes) {
+  ENTER(NEEDS_INIT);
+  REQUIRE(numNodes);
+  FIND(graph, graph, hGraph, CUDASIM_GRAPHS);
+  size_t count = graph->nodes.count;
+  for (size_t i = 0; nodes && i < *numNodes; i++)
+    nodes[i] = i < count ? graph->nodes.items[count - 1 - i]->object.handle : NULL;
+  if (!nodes || count < *numNodes) *numNodes = count;
+  return CUDA_SUCCESS;
+}
+
+static CUresult get_edges(CUgraph handle, CUgraphNode *from, CUgraphNode *to, size_t *count) {
+  REQUIRE(count && !from == !to);
+  FIND(graph, graph, handle, CUDASIM_GRAPHS);
+  size_t edges = 0;
+  for (size_t i = graph->nodes.count; i--;) {
+    const struct node *node = graph->nodes.items[i];
+    for (uint32_t j = 0; j < node->dependency_count; j++, edges++) {
+      if (!from || edges >= *count) continue;
+      from[edges] = graph->nodes.items[node->dependencies[j]]->object.handle;
+      to[edges] = node->object.handle;
+    }
+  }
+  for (size_t i = edges; from && i < *count; i++)
+    from[i] = to[i] = NULL;
+  if (!from || edges < *count) *count = edges;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphGetEdges(CUgraph hGraph, CUgraphNode *from, CUgraphNode *to, size_t *numEdges) {
+  ENTER(NEEDS_INIT);
+  return get_edges(hGraph, from, to, numEdges);
+}
+
+#if CUDA_VERSION >= 13000
+CUresult cuGraphGetEdges_v2(CUgraph hGraph, CUgraphNode *from, CUgraphNode *to,
+                            CUgraphEdgeData *edgeData, size_t *numEdges) {
+  ENTER(NEEDS_INIT);
+  REQUIRE(from || !edgeData);
+  TRY(get_edges(hGraph, from, to, numEdges));
+  if (edgeData) memset(edgeData, 0, *numEdges * sizeof *edgeData);
+  return CUDA_SUCCESS;
+}
+#endif
