@@ -76,7 +76,8 @@ static stitch_status past_limit(const walk *w, const char *start, int limit, con
   json_error_t failure;
   const char *end = start + STITCH__MIN(w->at - start, MAX_ENTRY_MIB << 20);
   json_t *json = load(start, end, &failure);
-  bool is_sound = json || !failure.text[0] || start + failure.position + 4 >= end;
+  bool is_sound =
+      json || !failure.text[0] || end - (start + failure.position) <= STITCH__MAX_CHARACTER_BYTES;
   json_decref(json);
   if (!is_sound) return not_loaded(w->document, start, &failure);
   return STITCH__FAIL_AT(w->document, start, STITCH_OUT_OF_RANGE,

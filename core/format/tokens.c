@@ -115,7 +115,10 @@ void stitch__explain_json_error(const stitch__document *document, const char *en
   case json_error_numeric_overflow: cause = "the number does not fit in 64 bits"; break;
   default: break;
   }
-  stitch__explain_token(document, at, cause);
+  /* To Jansson, half a word, number, escape or character is just a bad one. */
+  bool is_cut = document->end - (entry + failure->position) <= STITCH__MAX_CHARACTER_BYTES &&
+                next == document->end && !stitch__is_one_of(next[-1], "}]\n");
+  stitch__explain_token(document, is_cut ? next : at, cause);
 }
 
 void stitch__explain_start(const stitch__document *document, const char *at) {

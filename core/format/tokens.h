@@ -4,6 +4,8 @@
 
 #include "format/document.h"
 
+#define STITCH__MAX_CHARACTER_BYTES 4
+
 /* The start of the next token, or the end of the text. */
 const char *stitch__skip_space(const stitch__document *document, const char *at);
 /* `at` is the start of a token. */
