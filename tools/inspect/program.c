@@ -1,0 +1,174 @@
+#include "tools/inspect/program.h"
+#include "base/status.h"
+#include "record/entry.h"
+#include "registry/files.h"
+#include "tools/inspect/report.h"
+
+#include <stdlib.h>
+
+typedef struct inspection {
+  const program_request *request;
+  stitch_registry *registry;
+  stitch__arena arena;
+  char *text;
+  size_t length;
+  stitch_program *saved, *upgraded;
+  graph graph;
+  report report;
+} inspection;
+
+way way_of(const stitch__handler *handler, bool on_cuda) {
+  static const char *const entries[] = {[STITCH_ENTRY_RECORDED] = "recorded",
+                                        [STITCH_ENTRY_CAPTURED] = "captured",
+                                        [STITCH_ENTRY_HOST] = "host",
+                                        [STITCH_ENTRY_SPLIT] = "split"};
+  if (!handler) return (way){"unavailable", "its handler is not at hand"};
+  stitch__reason reason;
+  if (!stitch__choose_entry(&handler->descriptor, on_cuda, false, &reason))
+    return (way){"unavailable", "it has no implementation that this platform can run"};
+  return (way){entries[stitch__reason_entry(reason)], stitch__reason_text(reason)};
+}
+
+const char *type_of_value(const stitch__value *value, stitch__text *buffer) {
+  if (value->kind == STITCH__INPUT) return value->declared;
+  if (!value->dtype) return "?";
+  stitch_type type = stitch__value_type(value);
+  *buffer = stitch__type_text(&type);
+  return buffer->text;
+}
+
+const char *name_of_value(const stitch_program *program, uint32_t value) {
+  return value == STITCH__NONE ? "" : program->values.items[value].name;
+}
+
+/* Read once, since it is parsed twice and may be a pipe. A NUL ends it, and fails the parse. */
+static stitch_status read_text(inspection *in, stitch_error *error) {
+  const char *path = in->request->path;
+  FILE *file = fopen(path, "rbe");
+  if (!file) return stitch__file_failed("open", path, error);
+  size_t capacity = 0;
+  ssize_t length = getdelim(&in->text, &capacity, '\0', file);
+  stitch_status status =
+      length < 0 && !feof(file) ? stitch__file_failed("read", path, error) : STITCH_OK;
+  fclose(file);
+  in->length = length < 0 ? 0 : (size_t)length;
+  return status;
+}
+
+static stitch_status parse(const inspection *in, stitch_registry *registry,
+                           stitch_program **out_program, stitch_error *error) {
+  stitch_status status = stitch_program_parse(registry, in->length ? in->text : "", in->length,
+                                              NULL, out_program, error);
+  if (status != STITCH_OK) stitch__prefix(error, "%s", in->request->path);
+  return status;
+}
+
+/* With no plugin at hand, each call stays at the version of the file. */
+static stitch_status parse_as_saved(inspection *in, stitch_error *error) {
+  stitch_registry *empty;
+  stitch_registry_options options = {sizeof options, .paths = STITCH_NAMES(NULL)};
+  STITCH__TRY(stitch_registry_open(&options, &empty, error));
+  stitch_status status = parse(in, empty, &in->saved, error);
+  stitch_registry_release(empty);
+  return status;
+}
+
+static int compare_needs(const void *first, const void *second) {
+  const need *a = first, *b = second;
+  int order = strcmp(a->handler, b->handler);
+  return order ? order : (a->version > b->version) - (a->version < b->version);
+}
+
+static const char *status_of(const need *n) {
+  if (!n->at_hand) return "missing";
+  if (n->version > n->at_hand->version) return "too_new";
+  if (n->version < n->at_hand->oldest_version) return "too_old";
+  return n->version < n->at_hand->version || n->at_hand->flags & STITCH_RETIRED ? "upgrade" : "ok";
+}
+
+static stitch_status look_up(inspection *in, need *n, stitch_error *error) {
+  stitch_error why;
+  if (stitch_registry_find(in->registry, n->handler, &n->at_hand, &why) != STITCH_OK) {
+    n->detail = stitch__arena_string(&in->arena, why.message);
+    if (!n->detail) return STITCH__NO_MEMORY(error);
+  }
+  n->status = status_of(n);
+  return STITCH_OK;
+}
+
+static stitch_status gather_needs(inspection *in, stitch_error *error) {
+  size_t call_count = in->saved->calls.count, count = 0;
+  need *needs = STITCH__ARENA_NEW(&in->arena, need, call_count);
+  if (!needs) return STITCH__NO_MEMORY(error);
+  for (size_t i = 0; i < call_count; i++)
+    needs[i] = (need){in->saved->calls.items[i].handler_name, in->saved->calls.items[i].version};
+  qsort(needs, call_count, sizeof *needs, compare_needs);
+  for (size_t i = 0; i < call_count; i++) {
+    if (!count || compare_needs(&needs[count - 1], &needs[i])) {
+      needs[count++] = needs[i];
+      STITCH__TRY(look_up(in, &needs[count - 1], error));
+    }
+    needs[count - 1].calls++;
+  }
+  in->report.needs = needs;
+  in->report.need_count = count;
+  return STITCH_OK;
+}
+
+/* Goes as far as it can. Missing handlers only leave the report without a graph. */
+static stitch_status upgrade_and_plan(inspection *in, stitch_error *error) {
+  in->report.program = in->saved;
+  STITCH__TRY(parse(in, in->registry, &in->upgraded, error));
+  in->report.program = in->upgraded;
+  stitch_status frozen = stitch__program_freeze(in->upgraded, error);
+  if (frozen == STITCH_NOT_FOUND && in->request->form != FORM_DOT) {
+    in->report.problem = "some handlers are not at hand";
+    return STITCH_OK;
+  }
+  STITCH__TRY(frozen);
+  uint64_t flags = (in->request->serial ? STITCH_SERIAL : 0) |
+                   (in->request->small_arena ? STITCH_SMALL_ARENA : 0);
+  STITCH__TRY(graph_plan(in->upgraded, flags, &in->arena, &in->graph, error));
+  in->report.graph = &in->graph;
+  return STITCH_OK;
+}
+
+static stitch_status show_report(const inspection *in, stitch_error *error) {
+  if (in->request->form == FORM_DOT) {
+    if (in->report.graph) report_draw(stdout, &in->report);
+  } else if (in->request->form == FORM_JSON) {
+    json_out out = {stdout};
+    out_open_report(&out);
+    report_write(&out, &in->report);
+    out_close_report(&out);
+  } else {
+    page p;
+    STITCH__TRY(page_open(&p, error));
+    report_print(&p, &in->report);
+    return page_close(&p, error);
+  }
+  return STITCH_OK;
+}
+
+static stitch_status inspect(inspection *in, stitch_error *error) {
+  STITCH__TRY(read_text(in, error));
+  STITCH__TRY(parse_as_saved(in, error));
+  STITCH__TRY(gather_needs(in, error));
+  stitch_error why;
+  stitch_status status = upgrade_and_plan(in, &why);
+  if (status != STITCH_OK) in->report.problem = why.message;
+  STITCH__TRY(show_report(in, error));
+  return status == STITCH_OK ? STITCH_OK : STITCH__FAIL(error, status, "%s", why.message);
+}
+
+stitch_status program_show(stitch_registry *registry, const program_request *request,
+                           stitch_error *error) {
+  inspection in = {
+      request, registry, {stitch__registry_allocator(registry)}, .report.path = request->path};
+  stitch_status status = inspect(&in, error);
+  stitch_program_release(in.saved);
+  stitch_program_release(in.upgraded);
+  stitch__arena_free(&in.arena);
+  free(in.text);
+  return status;
+}

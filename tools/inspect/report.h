@@ -1,0 +1,45 @@
+/* All that is known of a program, and the three forms in which it is shown. */
+#ifndef TOOLS_INSPECT_REPORT_H
+#define TOOLS_INSPECT_REPORT_H
+
+#include "base/types.h"
+#include "tools/inspect/graph.h"
+#include "tools/inspect/json.h"
+#include "tools/inspect/page.h"
+
+/* One handler at one saved version. */
+typedef struct need {
+  const char *handler;
+  uint32_t version, calls;
+  const stitch_handler *at_hand; /* or NULL */
+  const char *status;            /* "ok", "upgrade", "missing", "too_new" or "too_old" */
+  const char *detail;            /* for a missing one: near names and refused files; else NULL */
+} need;
+
+typedef struct report {
+  const char *path;
+  const stitch_program *program; /* upgraded if that could be done, else as it was saved */
+  const need *needs;
+  size_t need_count;
+  const graph *graph;  /* NULL unless the program can be planned */
+  const char *problem; /* why not */
+} report;
+
+/* How a call enters the graph of one platform. */
+typedef struct way {
+  const char *entry; /* "recorded", "captured", "host", "split" or "unavailable" */
+  const char *reason;
+} way;
+
+way way_of(const stitch__handler *handler, bool on_cuda);
+/* The type of an input as it was declared, that of any other value at the bounds, or "?". */
+const char *type_of_value(const stitch__value *value, stitch__text *buffer);
+/* "" for one that is left out. */
+const char *name_of_value(const stitch_program *program, uint32_t value);
+
+void report_print(page *p, const report *r);
+void report_write(json_out *out, const report *r);
+/* Needs a graph. */
+void report_draw(FILE *stream, const report *r);
+
+#endif

@@ -1,0 +1,168 @@
+/* A program's report, for people. */
+#include "tools/common/terminal.h"
+#include "tools/inspect/report.h"
+
+enum { PATH_ENDS = 6 }; /* calls shown at each end of a long critical path */
+
+static void add_pairs(page *p, const stitch_pair *pairs) {
+  page_cell(p, "%s", "");
+  if (pairs->key) out_pairs(&(json_out){p->stream}, NULL, pairs);
+}
+
+static void print_summary(page *p, const report *r) {
+  const stitch_program *program = r->program;
+  page_section(p, "Program", NULL);
+  page_field(p, "file", r->path);
+  page_row(p, "calls");
+  page_cell(p, "%zu", program->calls.count);
+  for (size_t i = 0; i < program->dims.count; i++) {
+    page_row(p, "dimension");
+    page_cell(p, "%s, up to %lld", program->dims.items[i].name,
+              (long long)program->dims.items[i].bound);
+  }
+  for (size_t i = 0; i < program->params.count; i++) {
+    page_row(p, "parameter");
+    page_cell(p, "%s = ", program->params.items[i].name);
+    out_attr(&(json_out){p->stream}, NULL, &program->params.items[i]);
+  }
+  if (program->metadata->key) {
+    page_row(p, "metadata");
+    add_pairs(p, program->metadata);
+  }
+  page_field(p, "cannot run", r->problem);
+}
+
+static void print_needs(page *p, const report *r) {
+  page_section(p, "Needs", STITCH_NAMES("HANDLER", "VERSION", "CALLS", "STATUS", "AT HAND"));
+  for (const need *n = r->needs; n < r->needs + r->need_count; n++) {
+    page_row(p, "%s", n->handler);
+    page_cell(p, "%u", n->version);
+    page_cell(p, "%u", n->calls);
+    page_cell(p, "%s", n->status);
+    if (n->at_hand)
+      page_cell(p, "version %u, in %s", n->at_hand->version,
+                stitch__plugin_path(((const stitch__handler *)n->at_hand)->plugin));
+    else
+      page_cell(p, "%s", n->detail);
+  }
+}
+
+static void print_value(page *p, const stitch_program *program, uint32_t index) {
+  const stitch__value *value = &program->values.items[index];
+  page_row(p, "%s", value->name);
+  page_cell(p, "%s%s", type_of_value(value, &(stitch__text){0}),
+            value->kind == STITCH__INPUT && value->mutated ? ", mutated" : "");
+  if (value->kind == STITCH__RESHAPE || value->kind == STITCH__SLICE)
+    fprintf(p->stream, ", a view of %s", name_of_value(program, value->source));
+  add_pairs(p, value->metadata);
+}
+
+static void print_values(page *p, const stitch_program *program) {
+  page_section(p, "Inputs", NULL);
+  for (size_t i = 0; i < program->inputs.count; i++)
+    print_value(p, program, program->inputs.items[i]);
+  page_section(p, "Intermediates and views", NULL);
+  for (uint32_t i = 0; i < program->values.count; i++)
+    if (program->values.items[i].kind != STITCH__INPUT &&
+        program->values.items[i].output == STITCH__NONE)
+      print_value(p, program, i);
+  page_section(p, "Outputs", NULL);
+  for (size_t i = 0; i < program->outputs.count; i++)
+    print_value(p, program, program->outputs.items[i]);
+}
+
+static void put_names(FILE *stream, const stitch_program *program, const uint32_t *values,
+                      size_t count) {
+  while (count && values[count - 1] == STITCH__NONE)
+    count--;
+  for (size_t i = 0; i < count; i++)
+    fprintf(stream, "%s%s", i ? ", " : "",
+            values[i] == STITCH__NONE ? "_" : name_of_value(program, values[i]));
+}
+
+static void add_call(page *p, const stitch_program *program, const stitch__call *call) {
+  page_cell(p, "%s%s", call->name ? call->name : "", call->name ? ": " : "");
+  put_names(p->stream, program, call->values + call->operand_count, call->result_count);
+  fprintf(p->stream, "%s%s(", call->result_count ? " = " : "", call->handler_name);
+  put_names(p->stream, program, call->values, call->operand_count);
+  for (uint32_t i = 0; i < call->attr_count; i++) {
+    fprintf(p->stream, "%s%s=", i || call->operand_count ? ", " : "", call->attrs[i].name);
+    out_attr(&(json_out){p->stream}, NULL, &call->attrs[i]);
+  }
+  fputc(')', p->stream);
+}
+
+static void print_calls(page *p, const stitch_program *program) {
+  page_section(p, "Calls", STITCH_NAMES("#", "CPU", "CUDA", "CALL"));
+  for (size_t i = 0; i < program->calls.count; i++) {
+    const stitch__call *call = &program->calls.items[i];
+    page_row(p, "%zu", i);
+    page_cell(p, "%s", way_of(call->handler, false).entry);
+    page_cell(p, "%s", way_of(call->handler, true).entry);
+    add_call(p, program, call);
+    add_pairs(p, call->metadata);
+  }
+}
+
+static bool is_used(const stitch_program *program, const stitch_handler *handler) {
+  for (size_t i = 0; i < program->calls.count; i++)
+    if ((const stitch_handler *)program->calls.items[i].handler == handler) return true;
+  return false;
+}
+
+static void print_way(page *p, const stitch_handler *handler, bool on_cuda) {
+  way w = way_of((const stitch__handler *)handler, on_cuda);
+  page_row(p, "%s", on_cuda ? "" : handler->name);
+  page_cell(p, "%s", on_cuda ? "cuda" : "cpu");
+  page_cell(p, "%s", w.entry);
+  page_cell(p, "%s", w.reason);
+}
+
+/* The way depends on the handler alone, so each reason is given once. */
+static void print_ways(page *p, const stitch_program *program) {
+  page_section(p, "Ways into the graph", STITCH_NAMES("HANDLER", "PLATFORM", "ENTRY", "WHY"));
+  const stitch_file *file;
+  for (size_t i = 0; (file = stitch_registry_file(program->registry, i)); i++)
+    for (size_t j = 0; file->plugin && file->plugin->handlers[j]; j++) {
+      if (!is_used(program, file->plugin->handlers[j])) continue;
+      print_way(p, file->plugin->handlers[j], false);
+      print_way(p, file->plugin->handlers[j], true);
+    }
+}
+
+static void print_graph(page *p, const graph *g) {
+  page_section(p, "Graph", NULL);
+  page_row(p, "edges");
+  page_cell(p, "%u", g->edge_count);
+  page_row(p, "width");
+  page_cell(p, "%u", g->width);
+  page_row(p, "critical path");
+  page_cell(p, "%u call%s", g->critical_length, g->critical_length == 1 ? "" : "s");
+  for (uint32_t i = 0; i < g->critical_length; i++)
+    if (i < PATH_ENDS || i + PATH_ENDS >= g->critical_length)
+      fprintf(p->stream, "%s%u", i ? " -> " : ": ", g->critical_path[i]);
+    else if (i == PATH_ENDS)
+      fputs(" -> ...", p->stream);
+}
+
+static void print_memory(page *p, const graph *g) {
+  page_section(p, "Memory", NULL);
+  page_field(p, "inputs", amount_of_bytes(g->input_bytes).text);
+  page_field(p, "outputs", amount_of_bytes(g->output_bytes).text);
+  page_field(p, "intermediates", amount_of_bytes(g->intermediate_bytes).text);
+  fprintf(p->stream, ", laid out in %s", amount_of_bytes(g->shared_bytes).text);
+  if (g->arena_bytes < 0) return;
+  page_field(p, "arena", amount_of_bytes((uint64_t)g->arena_bytes).text);
+  fputs(" on this CPU, scratch included", p->stream);
+}
+
+void report_print(page *p, const report *r) {
+  print_summary(p, r);
+  print_needs(p, r);
+  print_values(p, r->program);
+  print_calls(p, r->program);
+  print_ways(p, r->program);
+  if (!r->graph) return;
+  print_graph(p, r->graph);
+  print_memory(p, r->graph);
+}
