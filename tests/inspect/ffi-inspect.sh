@@ -1,0 +1,241 @@
+#!/bin/bash
+# ffi-inspect, as people and scripts call it.
+# shellcheck source=tests/runner/tap.sh
+. "$STITCH_SOURCE_DIR/tests/runner/tap.sh"
+
+umask 022
+built=$STITCH_BUILD_DIR/tests
+bundled=$STITCH_PLUGIN_PATH
+export STITCH_PLUGIN_PATH=$built/inspect/ways.so
+
+inspect() { "$STITCH_BUILD_DIR/ffi-inspect" "$@"; }
+to_full_disk() { inspect "$@" >/dev/full; }
+lacks() { ! grep -qF -- "$2" "$1" || fail "$1 has \"$2\": $(cat "$1")"; }
+
+# row PATTERN...: each matches a whole line of stdout, with runs of spaces counted as one.
+row() {
+  local pattern
+  for pattern; do
+    tr -s ' ' <stdout | grep -qxE -- " ?$pattern" || fail "no row \"$pattern\": $(cat stdout)"
+  done
+}
+
+# report CONDITION...: each is true in Python, where r is stdout as strict JSON and p its program.
+report() {
+  python3 -c '
+import json, sys
+r = json.load(open("stdout", encoding="utf-8"), parse_constant=sys.exit)
+p = r.get("program")
+assert r["stitch_inspect"] == 1
+for condition in sys.argv[1:]:
+    assert eval(f"({condition})"), (condition, r)' "$@"
+}
+
+# actor FILE SCRIPT: see tests/registry/plugins/actor.c.
+actor() {
+  mkdir -p "$(dirname "$1")"
+  LC_ALL=C sed "s/@script\.\{25\}/$(printf '%-32s' "$2")/" "$built/registry/actor.so" >"$1"
+}
+
+# program CALL...: over the inputs x and z of 1 KiB, with the output y.
+program() {
+  local IFS=,
+  cat >p.json <<END
+{"stitch": 1, "inputs": [{"name": "x", "type": "f32[16,16]"},
+                         {"name": "z", "type": "f32[16,16]", "mutated": true}],
+ "calls": [$*], "outputs": ["y"]}
+END
+}
+
+# call HANDLER ARGUMENT RESULT [MEMBERS]
+call() { echo "{\"handler\": \"$1\", \"args\": [\"$2\"], \"results\": [${3:+\"$3\"}] ${4:+, $4}}"; }
+
+test_lists_plugins_and_handlers() {
+  STITCH_PLUGIN_PATH=$bundled:nowhere:$STITCH_PLUGIN_PATH exits 0 inspect
+  row "nowhere \(absent\)" "ways 2.5 6 .*/ways.so Every way in." "math .*/math.so.*" \
+    "ways.recorded 1 record record" "ways.captured 1 - execute, capturable" "nn.rms_norm .*"
+  lacks stdout Warnings
+  lacks stdout $'\033'
+  equal "$(cat stderr)" ""
+}
+
+test_lists_as_json() {
+  actor a/one.so "same acts 1"
+  actor b/two.so "same acts 2"
+  ln -s ../a/one.so b/link.so
+  echo text >b/$'odd"\xff.so'
+  exits 0 inspect --json --plugins a --plugins b --plugins "$bundled"
+  report '[s["path"] for s in r["search_path"]][:2] == ["a", "b"]' \
+    '[f["state"] for f in r["files"]][:4] == ["loaded", "duplicate", "refused", "shadowed"]' \
+    'r["files"][2]["path"] == "b/odd\"\ufffd.so" and "a/one.so" in r["files"][3]["reason"]' \
+    'r["plugins"][0]["handlers"][0]["name"] == "same.value" and r["plugins"][0]["version"] == "1"' \
+    '{"math", "nn"} < {plugin["name"] for plugin in r["plugins"]}'
+}
+
+test_says_so_when_there_is_no_plugin() {
+  exits 0 inspect --plugins .
+  row "No plugin was loaded."
+  exits 1 inspect --plugins nowhere
+  holds stderr '"nowhere"' "No such file"
+}
+
+test_names_plugins_that_crash_hang_exit_or_print_and_lists_the_rest() {
+  local act
+  for act in crashes exits hangs prints works; do actor "d/$act.so" "$act $act"; done
+  STITCH_SCAN_TIMEOUT_MS=1000 exits 0 inspect ./d
+  row "works.value .*" "refused ./d/crashes.so: it crashed .*Segmentation fault.*" \
+    "refused ./d/exits.so: it exited with status 3 .*" "refused ./d/hangs.so: it hung .*" \
+    'refused ./d/prints.so: it printed while loading: "hello\\x1b\[2J"'
+  rm d/hangs.so
+  exits 0 inspect --json --plugins d
+  report '[plugin["name"] for plugin in r["plugins"]] == ["works"] and len(r["files"]) == 4'
+}
+
+test_refuses_a_writable_plugin_unless_allowed() {
+  actor open.so open
+  chmod o+w open.so
+  exits 1 inspect open.so
+  holds stderr "open.so was refused" "any user can write"
+  exits 1 inspect open.so --json
+  report 'r["files"][0]["state"] == "refused" and r["plugins"] == []'
+  exits 0 inspect open.so --allow-writable
+  row "open.value .*"
+}
+
+test_warns_of_stray_symbols_and_of_plugins_that_cannot_be_unloaded() {
+  actor stray.so stray
+  exits 0 inspect stray.so
+  holds stdout "1 stray symbol (actor_value)"
+  lacks stdout "unloaded"
+  exits 0 inspect "$built/inspect/unique.so"
+  holds stdout "cannot be unloaded" "shared_counter"
+  exits 0 inspect "$built/inspect/nodelete.so" --json
+  report '[w["kind"] for w in r["plugins"][0]["warnings"]] == ["not_unloadable"]'
+}
+
+test_shows_one_handler_in_full() {
+  exits 0 inspect ways.described
+  row 'purpose Has "everything"\\x1b\[31m.' "version 3, reads from 2" "traits infer, upgrade" \
+    "batching elementwise" "gradient ways.recorded" "x f32\|bf16 2" "rest any any variadic, strided" \
+    "y any any may reuse x" "count int - required How many." "eps float 1e-05" "cpu record scratch"
+  exits 0 inspect --json ways.described
+  report 'r["handler"]["operands"][0]["dtypes"] == ["f32", "bf16"]' \
+    'r["handler"]["doc"] == "Has \"everything\"\x1b[31m."' \
+    'list(r["handler"]["platforms"]) == ["cpu"] and r["handler"]["oldest_version"] == 2' \
+    '[a.get("default") for a in r["handler"]["attrs"]]
+       == [None, "inf", 1e-5, {"key": "01ff", "on": True}]'
+}
+
+test_takes_a_plugins_name_and_suggests_near_names() {
+  STITCH_PLUGIN_PATH=$bundled:$STITCH_PLUGIN_PATH exits 0 inspect ways
+  row "ways.host .*"
+  lacks stdout math.
+  exits 1 inspect ways.hots
+  holds stderr 'did you mean "ways.host"'
+}
+
+test_lists_what_a_program_needs_with_no_plugin_at_hand() {
+  program "$(call ways.host x a)" "$(call ways.host a b)" "$(call ways.split b y '"version": 7')"
+  exits 0 inspect p.json --plugins .
+  row "ways.host 1 2 missing .*" "ways.split 7 1 missing .*" "cannot run .*"
+  lacks stdout Memory
+  exits 0 inspect p.json --json --plugins .
+  report 'not p["complete"] and "graph" not in p and len(p["calls"]) == 3'
+  exits 1 inspect p.json --dot --plugins .
+  holds stderr ways.host ways.split
+}
+
+test_compares_saved_versions_with_those_at_hand() {
+  local attrs='"attrs": {"count": 1}'
+  program "$(call ways.described x a "\"version\": 2, $attrs")" "$(call ways.hots a y)"
+  exits 0 inspect p.json
+  row "ways.described 2 1 upgrade version 3, in .*ways.so" \
+    'ways.hots 1 1 missing .*did you mean "ways.host".*'
+  program "$(call ways.described x a "$attrs")" "$(call ways.host a y '"version": 4')"
+  exits 1 inspect p.json --json
+  report '[n["status"] for n in p["needs"]] == ["too_old", "too_new"] and not p["complete"]'
+  holds stderr p.json ways.described
+}
+
+test_says_how_each_call_enters_the_graph_and_why() {
+  program "$(call ways.recorded x a)" "$(call ways.captured a b)" "$(call ways.host b c)" \
+    "$(call ways.split c y)"
+  exits 0 inspect p.json
+  row "0 recorded recorded a = ways.recorded\(x\)" "1 unavailable captured b = .*" \
+    "2 recorded host c = .*" "3 recorded split y = .*" "cuda host it has only a CPU implementation" \
+    "cuda split .*not capturable" "critical path 4 calls: 0 -> 1 -> 2 -> 3" "width 1"
+  exits 0 inspect p.json --json
+  report '[c["cuda"]["entry"] for c in p["calls"]] == ["recorded", "captured", "host", "split"]' \
+    'p["complete"] and "arena_bytes" not in p["memory"]'
+}
+
+test_gives_the_cause_of_each_edge_and_the_shape_of_the_graph() {
+  local lane='"metadata": {"stitch.lane": "io"}'
+  program "$(call ways.recorded z a)" "$(call ways.bump z)" "$(call ways.recorded z y)" \
+    "$(call ways.host x b)" "$(call ways.host x c '"name": "second"')" \
+    "$(call ways.recorded x d "$lane")" "$(call ways.recorded x e "$lane")" \
+    "$(call ways.recorded x f '"after": ["second"]')"
+  exits 0 inspect p.json --json
+  report '[tuple(e.values()) for e in p["graph"]["edges"]] == [
+      (0, 1, "overwrite", ["z"]), (1, 2, "data", ["z"]), (3, 4, "side_effects", []),
+      (5, 6, "lane", []), (4, 7, "after", [])]' \
+    'p["graph"]["width"] == 3 and p["graph"]["critical_path"] == [0, 1, 2]'
+  exits 0 inspect p.json --dot
+  row 'call1 -> call2 \[penwidth=2, label="z: f32\[16,16\]"\];' \
+    'call4 -> call7 \[style=dashed, label="after"\];' "input1 -> call0 .*" "call2 -> output0 .*"
+  exits 0 inspect p.json --serial
+  row "width 1" "edges 7"
+}
+
+test_shows_memory() {
+  program "$(call ways.recorded x a)" "$(call ways.recorded a b)" "$(call ways.recorded b c)" \
+    "$(call ways.recorded c d)" "$(call ways.described d y '"version": 3, "attrs": {"count": 1}')"
+  exits 0 inspect --json <(cat p.json)
+  report '[p["memory"][k + "_bytes"] for k in ("input", "output", "intermediate", "shared")]
+      == [2048, 1024, 4096, 2048]' '0 < p["memory"]["arena_bytes"] - 2**20 <= 2048'
+}
+
+test_metadata_stays_text() {
+  local pairs='"metadata": {"k": "a\"b\\N<i>&amp;\u001b[2J\n"}' form
+  program "$(call ways.recorded x y "$pairs")"
+  sed -i "1s/\"stitch\": 1,/& \"metadata\": {\"owner\": \"me\"},/" p.json
+  for form in "" --dot --json; do
+    exits 0 inspect p.json ${form:+"$form"}
+    lacks stdout $'\033'
+    holds stdout owner
+    [ "$form" != --dot ] || holds stdout 'k=a\"b\\N&lt;i&gt;&amp;amp;\\x1b[2J\\x0a"]'
+  done
+  report 'p["calls"][0]["metadata"] == {"k": "a\"b\\N<i>&amp;\x1b[2J\n"}'
+}
+
+test_takes_a_program_of_no_calls() {
+  echo '{"stitch": 1, "inputs": [{"name": "x", "type": "f32[]"}], "outputs": ["x"]}' >p.json
+  exits 0 inspect p.json
+  row "width 0" "critical path 0 calls"
+  exits 0 inspect p.json --dot
+  row "input0 -> output0 .*"
+}
+
+test_refuses_a_bad_program_file() {
+  exits 1 inspect absent.json
+  holds stderr absent.json "No such file"
+  : >empty.json
+  exits 1 inspect empty.json
+  holds stderr empty.json
+  program "$(call ways.recorded q y)"
+  exits 1 inspect p.json
+  holds stderr p.json '"q"'
+}
+
+test_has_help_and_a_version_and_refuses_wrong_usage() {
+  exits 0 inspect --help
+  holds stdout Examples --dot --plugins
+  exits 0 inspect --version
+  holds stdout "ffi-inspect (Stitch)"
+  exits 2 inspect --dot
+  exits 2 inspect p.json --dot --json
+  exits 2 inspect one two
+  exits 1 to_full_disk
+}
+
+run_tests
