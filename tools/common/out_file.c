@@ -69,8 +69,7 @@ stitch_status out_file_open(out_file *file, const char *path, stitch_error *erro
 
 stitch_status out_file_close(out_file *file, stitch_error *error) {
   if (!file->stream) return STITCH_OK;
-  bool written = !fflush(file->stream) && !ferror(file->stream) &&
-                 !(file->temporary_path && fsync(fileno(file->stream)) && errno != EINVAL);
+  bool written = !fflush(file->stream) && !ferror(file->stream);
   int cause = errno;
   if (fclose(file->stream) && written) written = false, cause = errno;
   file->stream = NULL;
@@ -80,18 +79,44 @@ stitch_status out_file_close(out_file *file, stitch_error *error) {
   return status;
 }
 
-stitch_status out_file_commit(out_file *file, stitch_error *error) {
-  stitch_status status = out_file_close(file, error);
-  if (status == STITCH_OK && file->temporary_path) {
-    if (rename(file->temporary_path, file->path)) {
-      status = cannot_write(file->path, errno, error);
-    } else {
-      free(file->temporary_path);
-      file->temporary_path = NULL;
-    }
+/* `flush` is fsync or syncfs. */
+static stitch_status sync_to_disk(const out_file *file, int (*flush)(int), stitch_error *error) {
+  int descriptor = open(file->temporary_path, O_WRONLY | O_CLOEXEC);
+  int cause = descriptor < 0 || flush(descriptor) ? errno : 0;
+  if (descriptor >= 0) close(descriptor);
+  return !cause || cause == EINVAL ? STITCH_OK : cannot_write(file->path, cause, error);
+}
+
+static stitch_status sync_all(out_file *files, size_t count, stitch_error *error) {
+  /* A sync takes milliseconds, so past a few files one of the whole file system serves the rest. */
+  enum { FEW = 32 };
+  for (size_t i = 0; i < count; i++)
+    RETURN_IF_FAILED(out_file_close(&files[i], error));
+  for (size_t i = 0, synced = 0; i < count && synced <= FEW; i++)
+    if (files[i].temporary_path)
+      RETURN_IF_FAILED(sync_to_disk(&files[i], synced++ < FEW ? fsync : syncfs, error));
+  return STITCH_OK;
+}
+
+static stitch_status put_in_place(out_file *file, stitch_error *error) {
+  if (file->temporary_path && rename(file->temporary_path, file->path))
+    return cannot_write(file->path, errno, error);
+  free(file->temporary_path);
+  file->temporary_path = NULL;
+  return STITCH_OK;
+}
+
+stitch_status out_file_commit_all(out_file *files, size_t count, stitch_error *error) {
+  stitch_status status = sync_all(files, count, error);
+  for (size_t i = 0; i < count; i++) {
+    if (status == STITCH_OK) status = put_in_place(&files[i], error);
+    out_file_discard(&files[i]);
   }
-  out_file_discard(file);
   return status;
+}
+
+stitch_status out_file_commit(out_file *file, stitch_error *error) {
+  return out_file_commit_all(file, 1, error);
 }
 
 void out_file_discard(out_file *file) {

@@ -12,10 +12,12 @@ typedef struct out_file {
 
 /* "-" is standard output. A symbolic link is followed, and a replaced file keeps its mode. */
 stitch_status out_file_open(out_file *file, const char *path, stitch_error *error);
-/* Optional: gets all bytes to the disk. Close each of several files before committing any. */
+/* Optional: gives the descriptor back, for those who write many files. */
 stitch_status out_file_close(out_file *file, stitch_error *error);
 /* Closes the file and puts it in place. Whatever the result, it is released. */
 stitch_status out_file_commit(out_file *file, stitch_error *error);
+/* Likewise, and replaces none until all are written. Zeroed ones are passed over. */
+stitch_status out_file_commit_all(out_file *files, size_t count, stitch_error *error);
 /* Leaves the old file as it was. It does nothing to a zeroed or a committed one. */
 void out_file_discard(out_file *file);
 

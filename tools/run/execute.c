@@ -88,10 +88,9 @@ static stitch_status save_files(job *j, observations *seen) {
   out_file *files = calloc(count, sizeof *files);
   if (!files) return OUT_OF_MEMORY(j->error);
   stitch_status status = stage_files(j, seen, files);
-  for (size_t i = 0; i < count; i++) {
-    if (status == STITCH_OK) status = out_file_commit(&files[i], j->error);
+  if (status == STITCH_OK) status = out_file_commit_all(files, count, j->error);
+  for (size_t i = 0; i < count; i++)
     out_file_discard(&files[i]);
-  }
   free(files);
   return status;
 }
