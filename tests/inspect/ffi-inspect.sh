@@ -40,10 +40,11 @@ actor() {
 # program CALL...: over the inputs x and z of 1 KiB, with the output y.
 program() {
   local IFS=,
+  local calls="$*"
   cat >p.json <<END
 {"stitch": 1, "inputs": [{"name": "x", "type": "f32[16,16]"},
                          {"name": "z", "type": "f32[16,16]", "mutated": true}],
- "calls": [$*], "outputs": ["y"]}
+ "calls": [$calls], "outputs": ["y"]}
 END
 }
 
