@@ -1,4 +1,4 @@
-EXTRA_DIST += tests/cudasim/run.in
+EXTRA_DIST += tests/cudasim/run.in tests/cudasim/tests/kernels.cu
 
 if HAVE_CUDA
 noinst_LTLIBRARIES += tests/cudasim/libptx.la tests/cudasim/libcuda.la
@@ -41,7 +41,9 @@ tests_cudasim_libcuda_la_SOURCES = \
   tests/cudasim/driver/capture.h \
   tests/cudasim/driver/context.c \
   tests/cudasim/driver/context.h \
+  tests/cudasim/driver/control.c \
   tests/cudasim/driver/device.c \
+  tests/cudasim/driver/entry_points.c \
   tests/cudasim/driver/entry_points.h \
   tests/cudasim/driver/errors.c \
   tests/cudasim/driver/event.c \
@@ -56,6 +58,7 @@ tests_cudasim_libcuda_la_SOURCES = \
   tests/cudasim/driver/objects.c \
   tests/cudasim/driver/queue.c \
   tests/cudasim/driver/schedule.c \
+  tests/cudasim/driver/settings.c \
   tests/cudasim/driver/stream.c \
   tests/cudasim/driver/transfer.c \
   tests/cudasim/driver/user_object.c \
@@ -64,4 +67,25 @@ tests_cudasim_libcuda_la_SOURCES = \
 
 tests/cudasim/run: tests/cudasim/run.in tests/cudasim/libcuda.la
 	$(AM_V_GEN)cp -f $(srcdir)/tests/cudasim/run.in $@ && chmod +x $@
+
+if HAVE_CRITERION
+check_PROGRAMS += tests/cudasim/cudasim.test
+TESTS += tests/cudasim/cudasim.test
+CLEANFILES += tests/cudasim/tests/kernels.fatbin
+tests_cudasim_cudasim_test_LDADD = tests/cudasim/libcuda.la $(CRITERION_LIBS) -lm
+tests_cudasim_cudasim_test_LDFLAGS = -no-install
+tests_cudasim_cudasim_test_SOURCES = \
+  tests/cudasim/tests/captures.c \
+  tests/cudasim/tests/controls.c \
+  tests/cudasim/tests/fixture.c \
+  tests/cudasim/tests/fixture.h \
+  tests/cudasim/tests/graphs.c \
+  tests/cudasim/tests/instructions.c \
+  tests/cudasim/tests/launches.c \
+  tests/cudasim/tests/streams.c
+
+# These kernels never meet a device, so one cubin will do.
+tests/cudasim/tests/kernels.fatbin: NVCC_ARCHS = -arch=sm_80
+tests/cudasim/tests/fixture.$(OBJEXT): tests/cudasim/tests/kernels.fatbin
+endif
 endif

@@ -14,6 +14,8 @@ extern struct settings {
   bool initialized;
 } settings;
 
+void read_settings(void);
+
 extern _Thread_local struct thread {
   uint64_t id;
   CUcontext contexts[MAX_CONTEXT_DEPTH];
@@ -54,7 +56,17 @@ enum needs {
 #define REQUIRE(condition)                                                                         \
   if (!(condition)) return VIOLATION(CUDA_ERROR_INVALID_VALUE, "expected %s", #condition)
 
-struct entry_point;
+struct entry_point {
+  const char *name, *symbol;
+  int version;
+  void *function;
+  uint64_t calls;
+};
+
+extern struct entry_point entry_points[];
+#define FOR_ENTRY_POINTS(e) for (struct entry_point *e = entry_points; (e)->name; (e)++)
+struct entry_point *entry_point_of(const char *symbol);
+
 CUresult call_enter(struct entry_point **cache, const char *symbol, unsigned needs);
 void call_leave(const CUresult *entered);
 void report_violation(const char *format, ...) PRINTF_LIKE(1);
@@ -67,6 +79,7 @@ void announce_progress(void);
 void call_back(CUhostFn function, void *user); /* without the lock, and with CUDA barred */
 void call_back_at_unlock(CUhostFn function, void *user);
 
+CUresult planted_failure(const char *name);
 bool is_sticky(CUresult error);
 
 /* Handles are never reused, so a stale one is always noticed. */
