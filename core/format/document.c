@@ -4,7 +4,7 @@
 
 #include <locale.h>
 
-/* Together with the file's size, these keep reading within 1 GiB. */
+/* These bound the memory that Jansson takes for one entry, and the size of a program. */
 enum { MAX_ENTRIES = 1000000, MAX_ENTRY_VALUES = 1000000, MAX_ENTRY_MIB = 32, MAX_DEPTH = 100 };
 
 static const char *const section_keys[STITCH__SECTION_COUNT + 1] = {

@@ -147,18 +147,12 @@ static stitch_status downgrade(journey *j) {
   }
 }
 
-static stitch_status travel(journey j) {
-  stitch_status status = j.is_upgrade ? upgrade(&j) : downgrade(&j);
-  if (status != STITCH_OK) stitch__prefix(j.migrator->error, "call %zu", j.index);
-  return status;
-}
-
 stitch_status stitch__upgrade(const stitch__migrator *migrator, size_t index,
                               stitch__saved_call *call) {
-  return travel((journey){migrator, index, call, .is_upgrade = true});
+  return upgrade(&(journey){migrator, index, call, .is_upgrade = true});
 }
 
 stitch_status stitch__downgrade(const stitch__migrator *migrator, size_t index,
                                 stitch__saved_call *call) {
-  return travel((journey){migrator, index, call, .is_upgrade = false});
+  return downgrade(&(journey){migrator, index, call, .is_upgrade = false});
 }

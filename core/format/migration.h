@@ -11,7 +11,7 @@ typedef struct stitch__migrator {
   stitch_error *error;
 } stitch__migrator;
 
-/* `index` is the call's number, for `on_step` and messages. After a failure the call is void. */
+/* `index` is the call's number, for `on_step`. After a failure the call is void. */
 
 /* Brings a call to the version at hand, or to a handler that is not at hand. */
 stitch_status stitch__upgrade(const stitch__migrator *migrator, size_t index,

@@ -81,7 +81,8 @@ stitch_status stitch__node_integer(stitch__node node, int64_t least, int64_t mos
   return STITCH_OK;
 }
 
-stitch_status stitch__node_pairs(stitch__node node, const stitch_pair **out_pairs) {
+stitch_status stitch__node_pairs(stitch__node node, bool are_changes,
+                                 const stitch_pair **out_pairs) {
   if (!node.json) return STITCH_OK;
   STITCH__EXPECT(node, json_is_object(node.json), "an object");
   stitch_pair *pair = STITCH__ARENA_NEW(node.arena, stitch_pair, json_object_size(node.json) + 1);
@@ -90,7 +91,8 @@ stitch_status stitch__node_pairs(stitch__node node, const stitch_pair **out_pair
   const char *key;
   json_t *value;
   json_object_foreach(node.json, key, value) {
-    STITCH__EXPECT(stitch__node_member(node, key), json_is_string(value) || json_is_null(value),
+    STITCH__EXPECT(stitch__node_member(node, key),
+                   json_is_string(value) || (are_changes && json_is_null(value)),
                    "a string, as all metadata is");
     *pair++ = (stitch_pair){key, json_string_value(value)};
   }

@@ -37,6 +37,8 @@ stitch_status stitch__node_check_keys(stitch__node node, const char *const *keys
 stitch_status stitch__node_string(stitch__node node, const char **out_string);
 stitch_status stitch__node_integer(stitch__node node, int64_t least, int64_t most,
                                    int64_t *out_integer);
-stitch_status stitch__node_pairs(stitch__node node, const stitch_pair **out_pairs);
+/* Only changes to inherited pairs may have null, which removes a key. */
+stitch_status stitch__node_pairs(stitch__node node, bool are_changes,
+                                 const stitch_pair **out_pairs);
 
 #endif

@@ -2,7 +2,8 @@
 #include "base/attr.h"
 #include "format/literal.h"
 #include "format/migration.h"
-#include "program/program.h"
+#include "program/builder.h"
+#include "program/metadata.h"
 
 typedef struct reader {
   stitch__document document;
@@ -32,15 +33,15 @@ static stitch_status read_schema(reader *r, stitch__node entry) {
   return stitch__node_string(entry, &ignored);
 }
 
-static stitch_status set_metadata(reader *r, const char *value, stitch__node node) {
+static stitch_status set_metadata(reader *r, const char *value, stitch__node node, bool is_view) {
   const stitch_pair *pairs = NULL;
-  STITCH__TRY(stitch__node_pairs(node, &pairs));
+  STITCH__TRY(stitch__node_pairs(node, is_view, &pairs));
   if (!pairs) return STITCH_OK;
   return stitch__node_blame(node, stitch_program_set_metadata(r->program, value, pairs, r->error));
 }
 
 static stitch_status read_metadata(reader *r, stitch__node entry) {
-  return set_metadata(r, NULL, entry);
+  return set_metadata(r, NULL, entry, false);
 }
 
 static stitch_status read_dims(reader *r, stitch__node entry) {
@@ -80,7 +81,7 @@ static stitch_status read_input(reader *r, stitch__node entry) {
   STITCH__EXPECT(mutated, !mutated.json || json_is_boolean(mutated.json), "true or false");
   uint64_t flags = json_is_true(mutated.json) ? STITCH_MUTATED : 0;
   STITCH__TRY(stitch_program_add_input(r->program, name, type, flags, r->error));
-  return set_metadata(r, name, MEMBER(entry, "metadata"));
+  return set_metadata(r, name, MEMBER(entry, "metadata"), false);
 }
 
 static stitch_status read_view(reader *r, stitch__node entry) {
@@ -99,7 +100,7 @@ static stitch_status read_view(reader *r, stitch__node entry) {
   STITCH__TRY(
       shape ? stitch_program_add_reshape(r->program, name, base, shape, r->error)
             : stitch_program_add_slice(r->program, name, base, (int32_t)axis, range, r->error));
-  return set_metadata(r, name, MEMBER(entry, "metadata"));
+  return set_metadata(r, name, MEMBER(entry, "metadata"), true);
 }
 
 /* ---- Calls ----------------------------------------------------------------------------------- */
@@ -166,16 +167,22 @@ static stitch_status read_saved_call(reader *r, stitch__node entry, stitch__save
   return STITCH_OK;
 }
 
-static stitch_status read_spec(reader *r, stitch__node entry, const stitch__saved_call *call,
-                               stitch_call_spec *spec) {
-  *spec = (stitch_call_spec){sizeof *spec, call->handler, .attrs = call->attrs};
+/* The part of a call that no migration changes. */
+static stitch_status read_labels(reader *r, stitch__node entry, stitch_call_spec *spec) {
   stitch__positions after;
-  STITCH__TRY(read_names(r, MEMBER(entry, "args"), call->operands, &spec->args));
-  STITCH__TRY(read_results(r, MEMBER(entry, "results"), call->results, spec));
   STITCH__TRY(stitch__node_string(MEMBER(entry, "name"), &spec->name));
   STITCH__TRY(read_positions(r, MEMBER(entry, "after"), &after));
   STITCH__TRY(read_names(r, MEMBER(entry, "after"), after, &spec->after));
-  return stitch__node_pairs(MEMBER(entry, "metadata"), &spec->metadata);
+  return stitch__node_pairs(MEMBER(entry, "metadata"), false, &spec->metadata);
+}
+
+static stitch_status upgrade(reader *r, const stitch_call_spec *labels, stitch__saved_call *call) {
+  stitch__call draft = {
+      .handler_name = call->handler, .name = labels->name, .metadata = labels->metadata};
+  stitch__migrator migrator = {r->program->registry, &r->options, &r->arena, r->error};
+  stitch_status status = stitch__upgrade(&migrator, r->program->calls.count, call);
+  if (status != STITCH_OK) stitch__blame_draft(&draft, r->program->calls.count, r->error);
+  return status;
 }
 
 /* A bare parameter gets the type of its first use, so that `1` can start a float. If the value
@@ -187,7 +194,7 @@ static void settle_params(reader *r, const stitch_handler *handler, const stitch
     if (param == STITCH__NONE || !r->is_untyped[param]) continue;
     r->is_untyped[param] = false;
     for (const stitch_attr_spec *const *spec = handler->attrs; *spec; spec++)
-      if (!strcmp((*spec)->value.name, attrs->name))
+      if ((*spec)->flags & STITCH_PARAMETER && !strcmp((*spec)->value.name, attrs->name))
         stitch__attr_convert(NULL, &r->program->params.items[param], (*spec)->value.type, NULL);
   }
 }
@@ -206,19 +213,22 @@ static stitch_status read_call(reader *r, stitch__node entry) {
       1));
   stitch__saved_call saved = {0};
   STITCH__TRY(read_saved_call(r, entry, &saved));
+  stitch_call_spec spec = {sizeof spec, .metadata = stitch__no_metadata};
+  STITCH__TRY(read_labels(r, entry, &spec));
   stitch__saved_call call = saved;
-  stitch__migrator migrator = {r->program->registry, &r->options, &r->arena, r->error};
-  STITCH__TRY(stitch__upgrade(&migrator, r->program->calls.count, &call));
+  STITCH__TRY(upgrade(r, &spec, &call));
 
-  stitch_call_spec spec;
-  STITCH__TRY(read_spec(r, entry, &call, &spec));
+  spec.handler = call.handler;
+  spec.attrs = call.attrs;
+  STITCH__TRY(read_names(r, MEMBER(entry, "args"), call.operands, &spec.args));
+  STITCH__TRY(read_results(r, MEMBER(entry, "results"), call.results, &spec));
   stitch_status status = add_call(r, &spec, call.version);
   if (status != STITCH_OK && (call.handler != saved.handler || call.version != saved.version))
     stitch__prefix(r->error, "after the upgrade from %s version %u", saved.handler, saved.version);
 
   for (size_t i = 0; i < call.results.count && status == STITCH_OK; i++) {
     stitch__node result = stitch__node_item(MEMBER(entry, "results"), call.results.items[i]);
-    status = set_metadata(r, spec.results[i], MEMBER(result, "metadata"));
+    status = set_metadata(r, spec.results[i], MEMBER(result, "metadata"), false);
   }
   return status;
 }

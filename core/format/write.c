@@ -2,7 +2,7 @@
 #include "base/attr.h"
 #include "format/literal.h"
 #include "format/migration.h"
-#include "program/program.h"
+#include "program/metadata.h"
 
 #include <stdlib.h>
 
@@ -14,8 +14,6 @@ typedef struct writer {
   bool has_downgraded;
   stitch_error *error;
 } writer;
-
-static const stitch_pair no_pairs[1];
 
 static void put_member(stitch__output *out, const char *key, const char *text) {
   if (!text) return;
@@ -74,7 +72,7 @@ static void write_declaration(stitch__output *out, const stitch__value *value) {
     stitch__put_key(out, "mutated");
     stitch__put(out, "true");
   }
-  write_metadata(out, value->metadata, no_pairs);
+  write_metadata(out, value->metadata, stitch__no_metadata);
   stitch__close(out, "}");
 }
 
@@ -126,7 +124,9 @@ static stitch_status save_call(writer *w, size_t index, stitch__saved_call *out_
       .attr_count = call->attr_count};
   stitch__arena_reset(&w->arena);
   stitch__migrator migrator = {w->program->registry, &w->options, &w->arena, w->error};
-  STITCH__TRY(stitch__downgrade(&migrator, index, &saved));
+  stitch_status status = stitch__downgrade(&migrator, index, &saved);
+  if (status != STITCH_OK) stitch__blame_call(w->program, (uint32_t)index, w->error);
+  STITCH__TRY(status);
   w->has_downgraded |= saved.handler != call->handler_name || saved.version != call->version;
 
   stitch_attr *sorted =
@@ -159,7 +159,7 @@ static stitch_status write_call(writer *w, size_t index) {
     }
     stitch__close(out, "]");
   }
-  write_metadata(out, call->metadata, no_pairs);
+  write_metadata(out, call->metadata, stitch__no_metadata);
   stitch__close(out, "}");
   return STITCH_OK;
 }
@@ -186,7 +186,7 @@ static stitch_status write_program(writer *w) {
   stitch__open(out, "{");
   stitch__put_key(out, "stitch");
   stitch__put_integer(out, STITCH__FORMAT_VERSION);
-  write_metadata(out, program->metadata, no_pairs);
+  write_metadata(out, program->metadata, stitch__no_metadata);
   write_dims(out, program);
   write_literals(out, "params", program->params.items, program->params.count);
   write_values(w, "inputs", (stitch__positions){program->inputs.items, program->inputs.count},

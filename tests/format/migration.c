@@ -138,6 +138,15 @@ Test(migration, refuses_versions_out_of_reach_with_both_numbers_and_the_file) {
         "older than version 4");
 }
 
+Test(migration, a_refusal_names_the_call_and_its_metadata) {
+  const char *labels = "\"name\": \"c\", \"metadata\": {\"layer\": \"7\"}";
+  FAILS(parse(call_of("t.recent", 6, labels), NULL), STITCH_INCOMPATIBLE,
+        "call 0 \"c\" (t.recent) {layer=7}");
+  FAILS(write_for(program_of(with_plugin, call_of("t.recent", 5, labels)), TARGET("t.recent", 4),
+                  NULL),
+        STITCH_INCOMPATIBLE, "call 0 \"c\" (t.recent) {layer=7}");
+}
+
 static stitch_status lack_first_step(stitch_migration *step, stitch_error *error) {
   if (step->from_version + step->to_version != 3) return STITCH_OK;
   return stitch_fail(error, STITCH_UNSUPPORTED, "lost\x1b[0m");

@@ -110,6 +110,7 @@ Test(mistakes, values_of_the_wrong_kind) {
   invalid("{`stitch`: 1, `dims`: ^[]}", "\"dims\": expected an object, got a list");
   invalid("{`stitch`: 1, `dims`: {`m`: 1, ^`n`: 1.5}}", "expected an integer, got 1.5");
   invalid("{`stitch`: 1, `metadata`: {^`layer`: 0}}", "expected a string");
+  invalid(calls("{`handler`: `a.b`, `metadata`: {^`k`: null}}"), "expected a string");
   invalid("{`stitch`: 1, `outputs`: [^null]}", "expected a string, got null");
   invalid("{`stitch`: 1, `inputs`: [{`name`: `x`, `type`: `f32[]`, ^`mutated`: 1}]}",
           "true or false");

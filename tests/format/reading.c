@@ -95,6 +95,7 @@ Test(reading, only_a_bare_parameter_takes_the_type_of_its_use) {
   HAS(text_of(program_of(with_plugin, with_param("2", "factor"))), "\"p\": {\"float\": 2.0}");
   HAS(text_of(program_of(with_plugin, with_param("2.0", "count"))), "\"p\": {\"int\": 2}");
   FAILS(parse(with_param("2.5", "count"), NULL), STITCH_TYPE_MISMATCH, "expected int");
+  FAILS(parse(with_param("2", "axes"), NULL), STITCH_INVALID_ARGUMENT, "must be a constant");
   FAILS(parse(with_param("{\"int\": 2}", "factor"), NULL), STITCH_TYPE_MISMATCH, "expected float");
 }
 
