@@ -1,0 +1,34 @@
+/* Runs clusters as they become ready, the most urgent first, on whichever threads turn up.
+ *
+ * Between launches nothing can be claimed, and all counters are back at their start. So a launch
+ * ends without waiting for helpers to leave, and one that is late does no harm. */
+#ifndef STITCH_CPU_DISPATCH_H
+#define STITCH_CPU_DISPATCH_H
+
+#include "cpu/clusters.h"
+#include "cpu/crew.h"
+#include "cpu/ready.h"
+
+typedef struct stitch__dispatcher {
+  stitch__crew crew; /* counts the clusters that have no successor */
+  stitch__nodes *nodes;
+  stitch__clusters clusters;
+  stitch__ready ready;
+  _Atomic uint64_t *ready_words;
+  _Atomic uint32_t *waiting;    /* of each cluster: its unfinished predecessors */
+  struct stitch__split *splits; /* of each cluster */
+  atomic_bool is_shared;        /* the present launch is on offer to the pool */
+} stitch__dispatcher;
+
+/* Takes a zeroed dispatcher, and leaves it without clusters. Fails for lack of memory. Free also
+ * then, which zeroes it again. */
+bool stitch__dispatcher_init(stitch__dispatcher *self, stitch__pool *pool,
+                             stitch__nodes *nodes, const stitch__levels *levels,
+                             bool has_priorities);
+void stitch__dispatcher_free(stitch__dispatcher *self, const stitch_allocator *allocator);
+
+/* Cuts the clusters, if there are none or the estimates have moved far since. */
+void stitch__dispatcher_prepare(stitch__dispatcher *self);
+void stitch__dispatcher_run(stitch__dispatcher *self, bool shared);
+
+#endif

@@ -1,0 +1,59 @@
+/* All commands of an executable in one flat list, in program order, with what each costs.
+ *
+ * A site whose commands do not form one line gets an empty node before and after them, and a site
+ * with none gets one. So a site's first node stands for its start, and its last for its end. */
+#ifndef STITCH_CPU_NODES_H
+#define STITCH_CPU_NODES_H
+
+#include "cpu/outcome.h"
+
+/* All that a run reads of a task of one tile. `run` is NULL for any other node. */
+typedef struct stitch__shortcut {
+  stitch_task_fn *run;
+  const void *args;
+} stitch__shortcut;
+
+typedef struct stitch__node {
+  uint32_t site;
+  uint32_t command; /* STITCH__NONE for an empty node */
+  size_t tiles;
+  float hint_ns;             /* for one tile, as recorded; or 0 */
+  float tile_ns;             /* our own estimate */
+  _Atomic uint64_t spent_ns; /* in the present launch, if it is measured */
+} stitch__node;
+
+typedef struct stitch__nodes {
+  const stitch__work *work;
+  stitch__outcome *outcome;
+  stitch__shortcut *shortcuts;
+  stitch__node *items;
+  uint32_t *site_start; /* for each site, and one more */
+  uint32_t count;
+  uint32_t tiled_count; /* of nodes with several tiles */
+  double total_ns;      /* the sum of all estimates */
+  double revised_ns;    /* the sum of all changes to them; the reader clears it */
+  bool measuring;       /* runs add to `spent_ns` */
+} stitch__nodes;
+
+/* Fails for lack of memory. Free also then. */
+bool stitch__nodes_init(stitch__nodes *nodes, stitch__outcome *outcome);
+void stitch__nodes_free(stitch__nodes *nodes, const stitch_allocator *allocator);
+/* Reads a site's commands again. */
+void stitch__nodes_refresh(stitch__nodes *nodes, uint32_t site);
+
+static inline double stitch__node_cost(const stitch__node *node) {
+  return (double)node->tiles * node->tile_ns;
+}
+
+/* Makes the measured times the estimates, or with `only_lower` those that are lower. */
+void stitch__nodes_learn(stitch__nodes *nodes, bool only_lower);
+void stitch__nodes_scale(stitch__nodes *nodes, double factor);
+
+/* Runs all nodes on this thread. */
+void stitch__nodes_run_all(stitch__nodes *nodes);
+void stitch__nodes_run_list(stitch__nodes *nodes, const uint32_t *list, size_t count,
+                            size_t worker);
+void stitch__nodes_run_tiles(stitch__nodes *nodes, uint32_t index, size_t first_tile,
+                             size_t end_tile, size_t worker);
+
+#endif

@@ -1,0 +1,68 @@
+#include "cpu/outcome.h"
+#include "base/status.h"
+#include "cpu/wait.h"
+
+void stitch__outcome_init(stitch__outcome *outcome, const stitch__work *work) {
+  outcome->work = work;
+  atomic_init(&outcome->failed_at, STITCH__NONE);
+  atomic_init(&outcome->locked, false);
+}
+
+void stitch__outcome_note(stitch__outcome *outcome, const stitch__piece *piece,
+                          stitch_status status, const stitch_error *error) {
+  for (stitch__spinner spinner = {0}; atomic_exchange(&outcome->locked, true);)
+    stitch__spin(&spinner);
+  uint32_t earliest = atomic_load(&outcome->failed_at);
+  if (piece->position < earliest ||
+      (piece->position == earliest && piece->first_tile < outcome->tile)) {
+    atomic_store(&outcome->failed_at, piece->position);
+    outcome->site = piece->site;
+    outcome->tile = piece->first_tile;
+    outcome->status = status;
+    outcome->error = *error;
+  }
+  atomic_store(&outcome->locked, false);
+}
+
+stitch_status stitch__outcome_report(stitch__outcome *outcome, stitch_error *error) {
+  if (!stitch__outcome_failed(outcome)) return STITCH_OK;
+  atomic_store(&outcome->failed_at, STITCH__NONE);
+  *error = outcome->error;
+  stitch_status status = stitch__hook_failed(outcome->status, "a task", error);
+  stitch__blame_site(outcome->work, outcome->site, error);
+  return status;
+}
+
+size_t stitch__command_tiles(const stitch__command *command) {
+  if (!command->enabled) return 0;
+  return command->kind == STITCH__TASK ? command->as.task.tiles : 1;
+}
+
+static void run_tiles(stitch__outcome *outcome, stitch__piece *piece, size_t worker) {
+  stitch_error error;
+  for (; piece->first_tile < piece->end_tile; piece->first_tile++) {
+    error.message[0] = '\0';
+    stitch_status status =
+        stitch__command_run_tile(piece->command, piece->first_tile, worker, &error);
+    if (status == STITCH_OK) continue;
+    stitch__outcome_note(outcome, piece, status, &error);
+    return;
+  }
+}
+
+uint64_t stitch__piece_run(stitch__outcome *outcome, stitch__piece piece, size_t worker,
+                           bool timed) {
+  const stitch__work *work = outcome->work;
+  if (piece.first_tile == piece.end_tile || !stitch__outcome_allows(outcome, piece.position))
+    return 0;
+  if (!timed && !work->trace) {
+    run_tiles(outcome, &piece, worker);
+    return 0;
+  }
+  uint64_t start_ns = stitch__now_ns();
+  run_tiles(outcome, &piece, worker);
+  uint64_t end_ns = stitch__now_ns();
+  if (work->trace && piece.site < work->program->calls.count)
+    work->trace(work->trace_user, piece.site, worker, start_ns, end_ns);
+  return end_ns - start_ns;
+}

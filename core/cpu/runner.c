@@ -1,0 +1,136 @@
+/* docs/scheduling.md tells how the parts fit, and why. */
+#include "cpu/runner.h"
+#include "base/status.h"
+#include "cpu/dispatch.h"
+#include "cpu/eager.h"
+#include "cpu/governor.h"
+
+#include <stdalign.h>
+
+/* A graph is shared only if its longest path is at most this part of all its work. */
+#define LONGEST_SPAN 0.85
+
+struct stitch__runner {
+  stitch__work *work;
+  stitch__pool *pool;
+  bool has_helpers;
+  bool follows_priorities; /* so that even alone, it does not run in program order */
+  stitch__nodes nodes;
+  stitch__levels levels;
+  stitch__governor governor;
+  /* Helpers poll these two. */
+  alignas(STITCH__CACHE_LINE) stitch__dispatcher dispatcher;
+  alignas(STITCH__CACHE_LINE) stitch__eager eager;
+  stitch__outcome outcome;
+};
+
+stitch_status stitch__cpu_open_runner(stitch__work *work, stitch__runner **out_runner,
+                                      stitch_error *error) {
+  stitch__runner *runner =
+      stitch__allocate_aligned(work->allocator, sizeof *runner, alignof(stitch__runner));
+  if (!runner) return STITCH__NO_MEMORY(error);
+  memset(runner, 0, offsetof(stitch__runner, outcome));
+  runner->work = work;
+  runner->pool = ((stitch__cpu_device *)work->device)->pool;
+  runner->has_helpers = work->device->info.threads > 1;
+  stitch__outcome_init(&runner->outcome, work);
+  stitch__eager_init(&runner->eager, runner->pool, &runner->outcome);
+  *out_runner = runner;
+  return STITCH_OK;
+}
+
+static void free_graph(stitch__runner *runner) {
+  const stitch_allocator *allocator = runner->work->allocator;
+  stitch__dispatcher_free(&runner->dispatcher, allocator);
+  stitch__levels_free(&runner->levels, allocator);
+  stitch__nodes_free(&runner->nodes, allocator);
+}
+
+void stitch__cpu_close_runner(stitch__runner *runner) {
+  stitch__eager_close(&runner->eager);
+  free_graph(runner);
+  stitch__free(runner->work->allocator, runner);
+}
+
+stitch_status stitch__cpu_build(stitch__runner *runner, stitch_error *error) {
+  stitch__work *work = runner->work;
+  bool has_priorities = false;
+  work->stats.graphs = 1;
+  work->stats.nodes = 0;
+  for (uint32_t site = 0; site < work->site_count; site++) {
+    work->stats.nodes += work->sites[site].command_count;
+    has_priorities |= work->sites[site].priority != work->sites[0].priority;
+  }
+  free_graph(runner);
+  runner->governor = (stitch__governor){0};
+  if (!stitch__nodes_init(&runner->nodes, &runner->outcome)) return STITCH__NO_MEMORY(error);
+  if ((runner->has_helpers || has_priorities) &&
+      !(stitch__levels_init(&runner->levels, &runner->nodes) &&
+        stitch__dispatcher_init(&runner->dispatcher, runner->pool, &runner->nodes, &runner->levels,
+                                has_priorities)))
+    return STITCH__NO_MEMORY(error);
+  runner->follows_priorities = has_priorities && runner->levels.branches;
+  return STITCH_OK;
+}
+
+stitch_status stitch__cpu_patch(stitch__runner *runner, uint32_t site, stitch_error *error) {
+  (void)error;
+  double revised_ns = runner->nodes.revised_ns;
+  stitch__nodes_refresh(&runner->nodes, site);
+  if (runner->nodes.revised_ns != revised_ns) runner->governor.untimed = 0;
+  return STITCH_OK;
+}
+
+static void run_alone(stitch__runner *runner) {
+  if (runner->follows_priorities) {
+    stitch__dispatcher_prepare(&runner->dispatcher);
+    stitch__dispatcher_run(&runner->dispatcher, false);
+  } else {
+    stitch__nodes_run_all(&runner->nodes);
+  }
+}
+
+static stitch__estimate estimate_of(const stitch__nodes *nodes) {
+  return (stitch__estimate){nodes->total_ns, nodes->count};
+}
+
+static bool should_share(stitch__runner *runner) {
+  if (!stitch__governor_allows_sharing(&runner->governor, estimate_of(&runner->nodes)))
+    return false;
+  stitch__dispatcher_prepare(&runner->dispatcher);
+  return runner->dispatcher.clusters.span_ns <= LONGEST_SPAN * runner->nodes.total_ns;
+}
+
+static void run_governed(stitch__runner *runner) {
+  stitch__nodes *nodes = &runner->nodes;
+  stitch__stage stage = runner->governor.stage;
+  bool shared = should_share(runner);
+  nodes->measuring = stage <= STITCH__MEASURE_AGAIN;
+  uint64_t start_ns = stitch__now_ns();
+  if (shared)
+    stitch__dispatcher_run(&runner->dispatcher, true);
+  else
+    run_alone(runner);
+  double took_ns = (double)(stitch__now_ns() - start_ns);
+  if (nodes->measuring) stitch__nodes_learn(nodes, stage == STITCH__MEASURE_AGAIN);
+  nodes->measuring = false;
+  if (stitch__outcome_failed(&runner->outcome)) return;
+  double factor = stitch__governor_observe(&runner->governor, estimate_of(nodes), shared, took_ns);
+  if (factor != 1) stitch__nodes_scale(nodes, factor);
+}
+
+stitch_status stitch__cpu_launch(stitch__runner *runner, void *stream, stitch_error *error) {
+  (void)stream;
+  bool can_overlap = runner->has_helpers && (runner->levels.branches || runner->nodes.tiled_count);
+  if (runner->work->eager) {
+    stitch__eager_run(&runner->eager);
+  } else if (!can_overlap) {
+    run_alone(runner);
+  } else if (runner->governor.untimed) {
+    runner->governor.untimed--;
+    run_alone(runner);
+  } else {
+    run_governed(runner);
+  }
+  return stitch__outcome_report(&runner->outcome, error);
+}

@@ -1,0 +1,20 @@
+/* The CPU graph of one executable: the part of stitch__backend that is not about memory. */
+#ifndef STITCH_CPU_RUNNER_H
+#define STITCH_CPU_RUNNER_H
+
+#include "cpu/pool.h"
+#include "record/backend.h"
+
+typedef struct stitch__cpu_device {
+  stitch_device base;
+  stitch__pool *pool;
+} stitch__cpu_device;
+
+stitch_status stitch__cpu_open_runner(stitch__work *work, stitch__runner **out_runner,
+                                      stitch_error *error);
+void stitch__cpu_close_runner(stitch__runner *runner);
+stitch_status stitch__cpu_build(stitch__runner *runner, stitch_error *error);
+stitch_status stitch__cpu_patch(stitch__runner *runner, uint32_t site, stitch_error *error);
+stitch_status stitch__cpu_launch(stitch__runner *runner, void *stream, stitch_error *error);
+
+#endif
