@@ -43,7 +43,7 @@ static void share(stitch__eager *eager, stitch__piece piece, double tile_ns) {
 
 static void run_command(stitch__eager *eager, stitch__piece piece) {
   if (piece.end_tile > 1 && eager->crew.threads > 1) {
-    double tile_ns = (double)piece.command->as.task.cost_ns;
+    double tile_ns = stitch__command_hint_ns(piece.command);
     if (tile_ns == 0) { /* with no hint, the first tile is the measure of the rest */
       stitch__piece first = piece;
       first.end_tile = piece.first_tile = 1;

@@ -3,7 +3,6 @@
 /* Until they are measured, tasks without a hint are taken to share this time. So those of a small
  * program count as long, since waking a thread in vain costs little beside missing the chance. */
 #define PRESUMED_TOTAL_NS 5e7
-#define COPIED_BYTES_PER_NS 8.0
 #define LEAST_TILE_NS 1.0
 
 /* ---- Building and patching ------------------------------------------------------------------- */
@@ -12,14 +11,6 @@ static bool is_one_line(const stitch__site *site) {
   for (uint32_t i = 1; i < site->command_count; i++)
     if (site->commands[i].after) return false;
   return true;
-}
-
-static double hint_of(const stitch__command *command) {
-  if (command->kind == STITCH__TASK) return (double)command->as.task.cost_ns;
-  double bytes = command->kind == STITCH__COPY
-                     ? (double)command->as.copy.bytes
-                     : (double)command->as.fill.count * command->as.fill.element_bytes;
-  return 10 + bytes / COPIED_BYTES_PER_NS;
 }
 
 static void revise(stitch__nodes *nodes, stitch__node *node, size_t tiles, double tile_ns) {
@@ -45,7 +36,7 @@ static void refresh_node(stitch__nodes *nodes, uint32_t index, const stitch__com
   bool is_direct = tiles == 1 && command->kind == STITCH__TASK && !nodes->work->trace;
   nodes->shortcuts[index] = (stitch__shortcut){is_direct ? command->as.task.run : NULL, command->args};
   if (tiles) {
-    float hint_ns = (float)hint_of(command);
+    float hint_ns = (float)stitch__command_hint_ns(command);
     revise(nodes, node, tiles, estimate(nodes, node, tiles, hint_ns));
     node->hint_ns = hint_ns;
   } else if (node->tiles) {
@@ -132,6 +123,7 @@ void stitch__nodes_learn(stitch__nodes *nodes, bool only_lower) {
     if (!only_lower || tile_ns < node->tile_ns) revise(nodes, node, node->tiles, tile_ns);
   }
   add_up(nodes);
+  nodes->revised_ns += nodes->total_ns; /* whatever was made from guesses is out of date */
 }
 
 void stitch__nodes_scale(stitch__nodes *nodes, double factor) {

@@ -2,6 +2,8 @@
 #include "base/status.h"
 #include "cpu/wait.h"
 
+enum { TILE_BYTES = 1 << 16, STORED_BYTES_PER_NS = 16 }; /* of a copy or fill */
+
 void stitch__outcome_init(stitch__outcome *outcome, const stitch__work *work) {
   outcome->work = work;
   atomic_init(&outcome->failed_at, STITCH__NONE);
@@ -33,17 +35,48 @@ stitch_status stitch__outcome_report(stitch__outcome *outcome, stitch_error *err
   return status;
 }
 
+static size_t stored_bytes(const stitch__command *command) {
+  if (command->kind == STITCH__COPY) return command->as.copy.bytes;
+  return command->as.fill.count * command->as.fill.element_bytes;
+}
+
 size_t stitch__command_tiles(const stitch__command *command) {
   if (!command->enabled) return 0;
-  return command->kind == STITCH__TASK ? command->as.task.tiles : 1;
+  if (command->kind == STITCH__TASK) return command->as.task.tiles;
+  return (stored_bytes(command) + TILE_BYTES - 1) / TILE_BYTES;
+}
+
+double stitch__command_hint_ns(const stitch__command *command) {
+  if (command->kind == STITCH__TASK) return (double)command->as.task.cost_ns;
+  return 10 + (double)STITCH__MIN(stored_bytes(command), (size_t)TILE_BYTES) / STORED_BYTES_PER_NS;
+}
+
+/* Runs tiles of a copy or fill as one shorter command. */
+static void store_tiles(const stitch__piece *piece) {
+  stitch__command part = *piece->command;
+  size_t start = piece->first_tile * TILE_BYTES;
+  size_t bytes = STITCH__MIN(piece->end_tile * TILE_BYTES, stored_bytes(&part)) - start;
+  if (part.kind == STITCH__COPY) {
+    part.as.copy.to = (char *)part.as.copy.to + start;
+    part.as.copy.from = (const char *)part.as.copy.from + start;
+    part.as.copy.bytes = bytes;
+  } else {
+    part.as.fill.to = (char *)part.as.fill.to + start;
+    part.as.fill.count = bytes / part.as.fill.element_bytes;
+  }
+  stitch__command_run_tile(&part, 0, 0, NULL);
 }
 
 static void run_tiles(stitch__outcome *outcome, stitch__piece *piece, size_t worker) {
+  const stitch__command *command = piece->command;
+  if (command->kind != STITCH__TASK) {
+    store_tiles(piece);
+    return;
+  }
   stitch_error error;
   for (; piece->first_tile < piece->end_tile; piece->first_tile++) {
     error.message[0] = '\0';
-    stitch_status status =
-        stitch__command_run_tile(piece->command, piece->first_tile, worker, &error);
+    stitch_status status = command->as.task.run(command->args, piece->first_tile, worker, &error);
     if (status == STITCH_OK) continue;
     stitch__outcome_note(outcome, piece, status, &error);
     return;

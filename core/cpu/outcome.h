@@ -40,8 +40,10 @@ void stitch__outcome_note(stitch__outcome *outcome, const stitch__piece *piece,
 /* Gives the failure, if any, and forgets it. */
 stitch_status stitch__outcome_report(stitch__outcome *outcome, stitch_error *error);
 
-/* 0 for a command that does nothing. */
+/* 0 for a command that does nothing. A long copy or fill has several. */
 size_t stitch__command_tiles(const stitch__command *command);
+/* A guess at one tile's time, or 0. The command has tiles. */
+double stitch__command_hint_ns(const stitch__command *command);
 /* Runs and traces a piece, unless it comes after a failure. If `timed`, gives the time it took. */
 uint64_t stitch__piece_run(stitch__outcome *outcome, stitch__piece piece, size_t worker,
                            bool timed);
