@@ -1,0 +1,8 @@
+# A benchmark's fragment adds what it needs built to BENCH_TARGETS: see README.md.
+BENCH_TARGETS =
+EXTRA_DIST += bench/README.md bench/bench.py bench/results.py bench/report.h
+CLEANFILES += $(BENCH_TARGETS) bench/results.md bench/results.svg
+
+.PHONY: bench
+bench: all $(BENCH_TARGETS)
+	CC='$(CC)' CXX='$(CXX)' python3 -B $(srcdir)/bench/bench.py --python='$(BENCH_PYTHON)' $(ONLY)
