@@ -23,8 +23,8 @@ if ! "${compile[@]}" "$work/empty.c" -o "$work/empty" || ! "${launcher[@]}" "$wo
 fi
 
 cd "$STITCH_SOURCE_DIR" || exit
-"${compile[@]}" -std=c11 -D_GNU_SOURCE -DPACKAGE_VERSION='""' -DSTITCH_PLUGIN_DIR='""' \
-  -Iinclude -Icore -I. core/{base,xla,registry,program,plan,record,cpu,exec}/*.c \
+"${compile[@]}" -std=c11 -D_GNU_SOURCE -DPACKAGE_VERSION='""' \
+  -Iinclude -Icore -I. -I"$STITCH_BUILD_DIR" core/{base,registry,program,plan,record,cpu,exec}/*.c \
   core/cuda/absent.c tests/cpu/{rig,stress}.c -ldl -lm -o "$work/stress" || exit
 
 echo 1..3
