@@ -15,6 +15,7 @@ typedef struct inspection {
   stitch_program *saved, *upgraded;
   graph graph;
   report report;
+  stitch_error problem;
 } inspection;
 
 way way_of(const stitch__handler *handler, bool on_cuda) {
@@ -154,11 +155,10 @@ static stitch_status inspect(inspection *in, stitch_error *error) {
   STITCH__TRY(read_text(in, error));
   STITCH__TRY(parse_as_saved(in, error));
   STITCH__TRY(gather_needs(in, error));
-  stitch_error why;
-  stitch_status status = upgrade_and_plan(in, &why);
-  if (status != STITCH_OK) in->report.problem = why.message;
+  stitch_status status = upgrade_and_plan(in, &in->problem);
+  if (status != STITCH_OK) in->report.problem = in->problem.message;
   STITCH__TRY(show_report(in, error));
-  return status == STITCH_OK ? STITCH_OK : STITCH__FAIL(error, status, "%s", why.message);
+  return status == STITCH_OK ? STITCH_OK : STITCH__FAIL(error, status, "%s", in->problem.message);
 }
 
 stitch_status program_show(stitch_registry *registry, const program_request *request,
