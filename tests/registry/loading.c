@@ -79,6 +79,34 @@ Test(loading, a_rescan_gets_the_file_that_replaced_a_loaded_one) {
   cr_assert_not(is_mapped("a/p.so"));
 }
 
+/* It outlives its registry and its program. */
+static stitch_executable *executable_of(stitch_device *device, const char *handler) {
+  stitch_registry *registry = SCAN(0, "a");
+  stitch_program *program;
+  stitch_executable *executable;
+  OK(stitch_program_create(registry, &program, &last_error));
+  OK(stitch_program_add_call(program, STITCH_CALL(handler), &last_error));
+  OK(stitch_executable_create(program, device, NULL, &executable, &last_error));
+  stitch_registry_release(registry);
+  stitch_program_release(program);
+  return executable;
+}
+
+Test(loading, live_executables_keep_the_code_that_was_replaced) {
+  stitch_device *device;
+  OK(stitch_device_open("cpu", NULL, &device, &last_error));
+  put_actor("a/p.so", "p fails old-code");
+  stitch_executable *before = executable_of(device, "p.value");
+  put_actor("a/p.so", "p fails new-code");
+  stitch_executable *after = executable_of(device, "p.value");
+  FAILS(stitch_executable_launch(before, NULL, &last_error), STITCH_FAILED, "old-code");
+  FAILS(stitch_executable_launch(after, NULL, &last_error), STITCH_FAILED, "new-code");
+  stitch_executable_release(before);
+  stitch_executable_release(after);
+  stitch_device_release(device);
+  cr_assert_not(is_mapped("a/p.so"));
+}
+
 Test(loading, origin_is_the_real_files_directory_also_after_a_replacement) {
   put_actor("a/p.so", "p");
   stitch_registry *before = SCAN(0, "a");

@@ -86,7 +86,12 @@ static int run(tool *t) {
   if (wanted->dot && wanted->json) return tool_usage_error(t, "give --dot or --json, not both");
   if (what != PROGRAM && (wanted->dot || wanted->program.serial || wanted->program.small_arena))
     return tool_usage_error(t, "--dot, --serial and --small-arena need a PROGRAM.json");
-  return tool_exit_code(t, inspect(t, what, operand));
+  stitch_status status = inspect(t, what, operand);
+  /* Exiting unmaps all plugins at once, which is faster than unloading each. */
+  static stitch_registry *kept __attribute__((used));
+  kept = t->registry;
+  t->registry = NULL;
+  return tool_exit_code(t, status);
 }
 
 int main(int argc, char **argv) {

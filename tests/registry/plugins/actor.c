@@ -16,9 +16,13 @@ const char *actor_value(void) {
   return value;
 }
 
+static int plays(const char *wanted) {
+  return !strcmp(act, wanted);
+}
+
 static stitch_status report_value(const stitch_call *call, stitch_error *error) {
   (void)call;
-  return stitch_fail(error, STITCH_OK, "%s", actor_value());
+  return stitch_fail(error, plays("fails") ? STITCH_FAILED : STITCH_OK, "%s", actor_value());
 }
 
 static stitch_handler handler = {sizeof handler, handler_name, "Reports a value.",
@@ -26,10 +30,6 @@ static stitch_handler handler = {sizeof handler, handler_name, "Reports a value.
 static stitch_plugin plugin = {sizeof plugin, STITCH_ABI_VERSION, .name = name, .version = value,
                                .handlers = STITCH_HANDLERS(&handler)};
 STITCH_EXPORT_PLUGIN(&plugin);
-
-static int plays(const char *wanted) {
-  return !strcmp(act, wanted);
-}
 
 __attribute__((constructor)) static void enter(void) {
   sscanf(script, "%32s %32s %32s", name, act, value);
