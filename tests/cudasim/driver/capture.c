@@ -2,9 +2,6 @@
 
 static LIST_HEAD(, capture) captures;
 
-#define FOR_CAPTURES(one)                                                                          \
-  for (struct capture *one = LIST_FIRST(&captures); one; (one) = LIST_NEXT(one, others))
-
 static bool bars_this_thread(const struct capture *capture) {
   if (thread.capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return false;
   if (capture->thread == thread.id) return capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED;
@@ -14,7 +11,8 @@ static bool bars_this_thread(const struct capture *capture) {
 
 CUresult capture_check_unsafe_call(void) {
   bool is_barred = false;
-  FOR_CAPTURES(capture) {
+  struct capture *capture;
+  LIST_FOREACH(capture, &captures, others) {
     if (bars_this_thread(capture)) is_barred = capture->spoiled = true;
   }
   if (!is_barred) return CUDA_SUCCESS;
@@ -38,14 +36,16 @@ static bool involves(const struct capture *capture, const struct context *contex
 
 bool capture_spoil_all(const struct context *context, bool only_blocking) {
   bool found = false;
-  FOR_CAPTURES(capture) {
+  struct capture *capture;
+  LIST_FOREACH(capture, &captures, others) {
     if (involves(capture, context, only_blocking)) found = capture->spoiled = true;
   }
   return found;
 }
 
 struct capture *capture_find(uint64_t id) {
-  FOR_CAPTURES(capture) {
+  struct capture *capture;
+  LIST_FOREACH(capture, &captures, others) {
     if (capture->id == id) return capture;
   }
   return NULL;
@@ -194,7 +194,8 @@ static CUresult get_info(CUstream handle, CUstreamCaptureStatus *status, cuuint6
   struct stream *stream;
   TRY(stream_find(handle, &stream));
   const struct context *context = stream->object.context;
-  FOR_CAPTURES(other) {
+  struct capture *other;
+  LIST_FOREACH(other, &captures, others) {
     if (stream == &context->legacy && involves(other, context, true))
       return REFUSAL(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, "a blocking stream is capturing");
   }

@@ -110,12 +110,13 @@ void hazards_note(struct operation *operation, uint64_t begin, uint64_t end, boo
     end = limit;
   }
   struct span *first = span_from(allocation, begin);
-  for (struct span *span = first; span && span->begin < end; span = span->next) {
+  for (struct span *span = first;; span = span->next) {
     if (span->end > end) split(allocation, span, end);
     require_order(&span->writer, operation, span->begin);
     for (size_t i = 0; written && i < span->readers.count; i++)
       require_order(&span->readers.items[i], operation, span->begin);
     if (!written) add_reader(span, operation);
+    if (span->end == end) break;
   }
   if (written) overwrite(allocation, first, end, &operation->accessor);
 }
