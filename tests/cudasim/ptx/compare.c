@@ -21,13 +21,16 @@ static enum relation relate_floats(const struct instruction *in, uint64_t a, uin
   return x < y ? LESS : x > y ? GREATER : x == y ? EQUAL : UNORDERED;
 }
 
-static uint32_t compare(const struct instruction *in, const struct warp *warp, uint32_t lanes) {
+/* `shift` picks one of a pair of floats. */
+static uint32_t compare(const struct instruction *in, const struct warp *warp, uint32_t lanes,
+                        unsigned shift) {
   const uint64_t *a = source(in, warp, 1), *b = source(in, warp, 2);
   struct type type = in->source_type;
   uint32_t holds = 0;
   if (is_float(type)) {
     FOR_LANES(lane, lanes) {
-      holds |= (uint32_t) !!(in->accepts & relate_floats(in, a[lane], b[lane])) << lane;
+      holds |= (uint32_t) !!(in->accepts & relate_floats(in, a[lane] >> shift, b[lane] >> shift))
+               << lane;
     }
     return holds;
   }
@@ -46,17 +49,19 @@ static uint32_t with_third(const struct instruction *in, const struct warp *warp
 }
 
 static void set_predicates(const struct instruction *in, struct warp *warp, uint32_t lanes) {
-  uint32_t holds = compare(in, warp, lanes);
-  uint32_t first = with_third(in, warp, holds), second = with_third(in, warp, ~holds);
+  uint32_t holds = compare(in, warp, lanes, 0), first = with_third(in, warp, holds);
+  uint32_t second = with_third(in, warp, in->type.paired ? compare(in, warp, lanes, 16) : ~holds);
   set_predicate(warp, in->second_result, lanes, second);
   set_predicate(warp, in->operands[0], lanes, first);
 }
 
 static void set_value(const struct instruction *in, struct warp *warp, uint32_t lanes) {
-  uint32_t holds = with_third(in, warp, compare(in, warp, lanes));
+  uint32_t low = with_third(in, warp, compare(in, warp, lanes, 0));
+  uint32_t high = in->source_type.paired ? with_third(in, warp, compare(in, warp, lanes, 16)) : 0;
   uint64_t yes = is_float(in->type) ? encode_float(in->type, 1, NEAREST) : UINT64_MAX;
+  if (in->source_type.paired) yes &= 0xffff;
   FOR_LANES(lane, lanes) {
-    result(in, warp, 0)[lane] = holds >> lane & 1 ? yes : 0;
+    result(in, warp, 0)[lane] = (low >> lane & 1 ? yes : 0) | (high >> lane & 1 ? yes << 16 : 0);
   }
 }
 
@@ -80,8 +85,8 @@ const struct opcode compare_opcodes[] = {
     {"and", both, FOR_PREDICATE, 3, 3},
     {"or", either, FOR_PREDICATE, 3, 3},
     {"xor", differ, FOR_PREDICATE, 3, 3},
-    {"setp", set_predicates, FOR_INTEGER | FOR_FLOAT, 3, 4},
-    {"set", set_value, FOR_INTEGER | FOR_FLOAT, 3, 4},
+    {"setp", set_predicates, FOR_VALUES, 3, 4},
+    {"set", set_value, FOR_VALUES, 3, 4},
     {"testp", test_category, FOR_FLOAT, 2, 2},
     {NULL},
 };

@@ -11,6 +11,11 @@ static uint64_t product(const struct instruction *in, uint64_t a, uint64_t b) {
   return (uint64_t)((unsigned __int128)a * b >> 64);
 }
 
+static uint64_t product_of_24_bits(const struct instruction *in, uint64_t a, uint64_t b) {
+  struct type narrow = {in->type.kind, 24};
+  return extend(narrow, a) * extend(narrow, b) >> (in->flags & HIGH ? 16 : 0);
+}
+
 /* PTX leaves the result of a division by zero open. */
 static uint64_t quotient(struct type type, uint64_t a, uint64_t b) {
   a = extend(type, a);
@@ -60,6 +65,17 @@ static uint64_t top_bit(const struct instruction *in, uint64_t value) {
   return in->flags & SHIFT_AMOUNT ? in->type.bits - length : length - 1;
 }
 
+/* The n-th set bit from `start` on, upwards or, for a negative n, downwards. */
+static uint64_t nth_set_bit(uint32_t mask, uint32_t start, int32_t n) {
+  if (!n) return start < 32 && mask >> start & 1 ? start : UINT32_MAX;
+  int32_t step = n > 0 ? 1 : -1;
+  for (uint32_t at = start; at < 32; at += step) {
+    if (mask >> at & 1) n -= step;
+    if (!n) return at;
+  }
+  return UINT32_MAX;
+}
+
 static uint64_t reversed(struct type type, uint64_t value) {
   uint64_t bits = 0;
   for (unsigned i = 0; i < type.bits; i++)
@@ -92,13 +108,14 @@ static uint64_t dot_of_bytes(const struct instruction *in, uint64_t a, uint64_t 
   return total;
 }
 
-/* Adds or subtracts as one step of a wider operation. */
+/* Adds or subtracts as one step of a wider operation. After a subtraction the carry means that
+ * there was no borrow: the ISA says otherwise, but nvcc's 128-bit division relies on it. */
 static uint64_t chained(const struct instruction *in, struct warp *warp, unsigned lane, uint64_t a,
                         uint64_t b, bool subtracts, bool takes_carry) {
   uint64_t *carry = &warp->registers[CARRY_REGISTER].lane[lane];
-  unsigned __int128 left = low_bits(a, in->type.bits), right = low_bits(b, in->type.bits);
-  right += takes_carry ? *carry & 1 : 0;
-  unsigned __int128 total = subtracts ? left - right : left + right;
+  unsigned __int128 total = takes_carry ? *carry & 1 : subtracts;
+  total += low_bits(a, in->type.bits);
+  total += low_bits(subtracts ? ~b : b, in->type.bits);
   if (in->flags & SETS_CARRY) *carry = (uint64_t)(total >> in->type.bits);
   return (uint64_t)total;
 }
@@ -112,6 +129,8 @@ LANEWISE(multiply_low, (a * b))
 LANEWISE(multiply, product(in, a, b))
 LANEWISE(multiply_low_add, (a * b) + c)
 LANEWISE(multiply_add, product(in, a, b) + c)
+LANEWISE(multiply_24, product_of_24_bits(in, a, b))
+LANEWISE(multiply_24_add, product_of_24_bits(in, a, b) + c)
 LANEWISE(divide, quotient(type, a, b))
 LANEWISE(modulo, a - quotient(type, a, b) * b)
 LANEWISE(negate, -a)
@@ -132,6 +151,7 @@ LANEWISE(insert, inserted(a, b, c, d))
 LANEWISE(count_ones, __builtin_popcountll(extend(type, a)))
 LANEWISE(count_zeros, type.bits - bit_length(extend(type, a)))
 LANEWISE(find_top_bit, top_bit(in, a))
+LANEWISE(find_nth_bit, nth_set_bit(a, b, c))
 LANEWISE(reverse, reversed(type, a))
 LANEWISE(permute, permuted(a, b, c))
 LANEWISE(look_up, looked_up(a, b, c, d))
@@ -185,6 +205,8 @@ const struct opcode integer_opcodes[] = {
     {"mad", multiply_add, FOR_INTEGER, 4, 4, WIDE},
     {"mad", multiply_low_add, FOR_INTEGER, 4, 4},
     {"madc", multiply_add_next, FOR_INTEGER, 4, 4},
+    {"mul24", multiply_24, FOR_INTEGER, 3, 3},
+    {"mad24", multiply_24_add, FOR_INTEGER, 4, 4},
     {"div", divide, FOR_INTEGER, 3, 3},
     {"rem", modulo, FOR_INTEGER, 3, 3},
     {"neg", negate, FOR_INTEGER, 2, 2},
@@ -207,6 +229,7 @@ const struct opcode integer_opcodes[] = {
     {"popc", count_ones, FOR_INTEGER, 2, 2},
     {"clz", count_zeros, FOR_INTEGER, 2, 2},
     {"bfind", find_top_bit, FOR_INTEGER, 2, 2},
+    {"fns", find_nth_bit, FOR_INTEGER, 4, 4},
     {"brev", reverse, FOR_INTEGER, 2, 2},
     {"prmt", permute, FOR_INTEGER, 4, 4},
     {NULL},

@@ -140,7 +140,6 @@ static bool apply_modifier(struct instruction *in, struct token word) {
 static unsigned served_as(const struct instruction *in) {
   if (in->type.kind <= PREDICATE) return in->type.kind ? FOR_PREDICATE : FOR_UNTYPED;
   if (in->type.paired) return FOR_PAIR;
-  if (in->source_type.paired) return 0;
   if (!is_float(in->type)) return FOR_INTEGER;
   bool plain = in->type.bits == 32 && !in->rounding && !in->flags;
   return plain ? FOR_FLOAT | FOR_PLAIN_F32 : FOR_FLOAT;
