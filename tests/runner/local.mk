@@ -10,3 +10,7 @@ tests_runner_common_test_SOURCES = tests/runner/common.h tests/runner/frame.c te
   tests/runner/safetensors.c
 tests_runner_common_test_LDADD = tools/common/libtools.la $(TEST_LIBS)
 endif
+
+runner_scripts = tests/runner/ffi-run.sh tests/runner/demo.sh tests/runner/installed.sh
+TESTS += $(runner_scripts)
+EXTRA_DIST += $(runner_scripts) tests/runner/tap.sh

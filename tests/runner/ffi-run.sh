@@ -1,0 +1,294 @@
+#!/bin/bash
+# ffi-run, as people and scripts call it.
+# shellcheck source=tests/runner/tap.sh
+. "$STITCH_SOURCE_DIR/tests/runner/tap.sh"
+
+files=$STITCH_SOURCE_DIR/tests/runner/files
+plain=x=$files/plain.npy
+tool=$STITCH_BUILD_DIR/ffi-run
+export STITCH_PLUGIN_PATH=$STITCH_PLUGIN_PATH:$STITCH_BUILD_DIR/tests/runner/.libs
+
+run() { "$tool" p.json --device cpu "$@"; }
+to_full_disk() { run "$@" >/dev/full; }
+need_cuda() { "$tool" p.json --device cuda 2>&1 | grep -q 'device cuda:' || skip "no CUDA device"; }
+
+# y = gain * x. The first argument renames y, and the second adds members to the call.
+scale_program() {
+  cat >p.json <<END
+{"stitch": 1, "dims": {"n": 2}, "params": {"gain": 1.0},
+ "inputs": [{"name": "x", "type": "f32[n,3,4]"}],
+ "calls": [{"handler": "math.scale", "args": ["x"], "results": ["${1:-y}"],
+            "attrs": {"factor": {"param": "gain"}} ${2:-}}],
+ "outputs": ["${1:-y}"]}
+END
+}
+
+identity_program() {
+  echo "{\"stitch\": 1, \"inputs\": [{\"name\": \"$1\", \"type\": \"$2\"}], \"outputs\": [\"$1\"]}" >p.json
+}
+
+bump_program() {
+  cat >p.json <<END
+{"stitch": 1, "params": {"step": 1, "down": false},
+ "inputs": [{"name": "x", "type": "f32[]", "mutated": true}],
+ "calls": [{"handler": "fixture.bump", "args": ["x"],
+            "attrs": {"step": {"param": "step"}, "down": {"param": "down"}}},
+           {"handler": "math.neg", "args": ["x"], "results": ["y"]}],
+ "outputs": ["y"]}
+END
+}
+
+# python_checks FILE.json: runs standard input with that file parsed as `data`.
+python_checks() {
+  command -v python3 >/dev/null || skip "no python3 to parse JSON with"
+  python3 -c "import json, sys; data = json.load(open(sys.argv[1], encoding='utf-8'))
+$(cat)" "$1"
+}
+
+test_every_file_layout_gives_the_same_output() {
+  scale_program
+  for name in plain fortran-big-endian format-3; do
+    exits 0 run --input "x=$files/$name.npy" --output-dir "new/é $name"
+    cmp "new/é $name/y.npy" "$files/plain.npy"
+  done
+  exits 0 run --inputs "$files/unaligned.safetensors" --output-dir collection
+  cmp collection/y.npy "$files/plain.npy"
+  exits 0 run --input x=<(cat "$files/fortran.npy") --output-dir pipe
+  cmp pipe/y.npy "$files/plain.npy"
+  equal "$(cat stdout)" ""
+}
+
+doubled='y: f32[2,3,4] = [0, 2, 4, 6, 8, 10, 12, 14, ...]  min 0  max 46  mean 23'
+
+test_every_schedule_gives_the_same_output() {
+  scale_program
+  for option in --schedule={serial,concurrent} --eager --small-arena --strict --threads=3; do
+    exits 0 run --input "$plain" --set gain=2 "$option"
+    equal "$(cat stdout)" "$doubled"
+  done
+  holds stderr "device cpu (3 threads)"
+}
+
+test_cuda_gives_the_same_output() {
+  scale_program
+  need_cuda
+  exits 0 "$tool" p.json --input "$plain" --set gain=2 --trace trace.json --repeat 2
+  holds stderr "device cuda:0"
+  equal "$(cat stdout)" "$doubled"
+  equal "$(grep -c '"name":"launch"' trace.json)" 2
+  exits 0 run --device cuda --input "x=$files/empty.npy" --output-dir .
+  cmp y.npy "$files/empty.npy"
+}
+
+test_strict_refuses_a_host_node() {
+  bump_program
+  need_cuda
+  exits 0 run --device cuda --input "x=$files/scalar.npy" --save-mutated
+  holds stdout "x: f32[] = 3.5"
+  exits 1 run --device cuda --input "x=$files/scalar.npy" --strict
+  holds stderr fixture.bump strict
+}
+
+test_summary_of_each_dtype() {
+  while read -r name type expected; do
+    identity_program x "$type"
+    exits 0 run --input "x=$files/$name.npy"
+    equal "$(cat stdout)" "x: $type = $expected"
+  done <<END
+f16 f16[4] [1, -2, 0.5, 65504]
+bf16 bf16[3] [1, -2, 0.5]
+bool bool[3] [true, false, true]
+i64-big-endian i64[2] [-1, 9007199254740993]
+complex-big-endian c64[2] [1+2i, 3-4i]
+special f32[4] [nan, -inf, 1, 3]
+empty f32[0,3,4] []
+END
+}
+
+test_mutated_input_carries_over_and_its_file_stays() {
+  bump_program
+  cp "$files/scalar.npy" x.npy
+  exits 0 run --input x=x.npy --repeat 3 --set step=2.0 --set down=true --save-mutated
+  equal "$(cat stdout)" $'x: f32[] = -3.5\ny: f32[] = 3.5'
+  exits 0 run --input x=x.npy --output-dir .
+  cmp x.npy "$files/scalar.npy"
+}
+
+test_dimension_that_no_input_has() {
+  cat >p.json <<END
+{"stitch": 1, "dims": {"n": 2, "kept": 2}, "inputs": [{"name": "x", "type": "f32[n,3,4]"}],
+ "calls": [{"view": "y", "of": "x", "slice": ":kept"}], "outputs": ["y"]}
+END
+  exits 0 run --input "$plain" --dim kept=1 --dim n=2
+  holds stdout "y: f32[1,3,4]" "max 11"
+  exits 1 run --input "$plain" --dim kept=3
+  holds stderr kept 3 2
+  exits 1 run --input "$plain" --dim n=1
+  holds stderr '--dim n=1: input "x" makes it 2'
+}
+
+test_named_input_beats_a_collection_and_two_collections_clash() {
+  scale_program
+  exits 0 run --inputs "$files/mixed.safetensors" --input "x=$files/empty.npy"
+  holds stdout "f32[0,3,4]"
+  exits 1 run --inputs "$files/mixed.safetensors" --inputs "$files/unaligned.safetensors"
+  holds stderr '"x" is in both' mixed.safetensors unaligned.safetensors
+}
+
+test_bad_input_is_named_and_nothing_is_written() {
+  refused() { exits 1 run --output-dir out "$@"; }
+  refused
+  holds stderr p.json "No such file"
+  scale_program
+  refused
+  holds stderr 'missing input "x" (f32[n,3,4])' --input
+  refused --input "x=$files/f64.npy"
+  holds stderr f64.npy '"x"' f64 f32
+  refused --input "x=$files/scalar.npy"
+  holds stderr scalar.npy "f32[]"
+  refused --input "x=$files/archive.npz"
+  holds stderr "this is an .npz"
+  refused --input "z=$files/plain.npy"
+  holds stderr '"z"'
+  refused --input "$plain" --set gian=2
+  holds stderr '"gain"'
+  refused --input "$plain" --set gain=1,5
+  holds stderr "gain=1,5: expected a number"
+  refused --input "$plain" --device cuda:99
+  refused --input "$plain" --plugins absent
+  holds stderr absent
+  bump_program
+  refused --input "x=$files/scalar.npy" --set step=1.5
+  holds stderr "expected a whole number"
+  refused --input "x=$files/scalar.npy" --set step=0
+  holds stderr fixture.bump "the step is zero"
+  [ ! -e out ]
+}
+
+test_wrong_usage_exits_with_2() {
+  exits 2 "$tool"
+  holds stderr "PROGRAM.json is missing" "usage: ffi-run"
+  while IFS='|' read -r words message; do
+    # shellcheck disable=SC2086 # A list of words.
+    exits 2 run $words
+    holds stderr "$message"
+  done <<END
+--frobnicate|unknown option "--frobnicate"
+other.json|unexpected argument "other.json"
+--repeat|--repeat needs a value
+--eager=yes|--eager takes no value
+--repeat 0|from 1 to
+--threads 2x|not "2x"
+--schedule fast|concurrent or serial
+--device gpu|cpu, cuda or cuda:N
+--input x.npy|NAME=FILE.npy
+--set a=1 --set a=2|twice for "a"
+END
+}
+
+test_a_name_cannot_leave_the_output_directory() {
+  scale_program "../up%2F"
+  exits 0 run --input "$plain" --output-dir a/b
+  equal "$(find a -type f)" "a/b/..%2Fup%252F.npy"
+}
+
+test_a_failed_write_leaves_the_old_files() {
+  scale_program
+  mkdir out
+  echo old >out/y.npy
+  exits 1 run --input "$plain" --output-dir out --stats absent/stats.json
+  holds stderr "cannot write absent/stats.json"
+  (
+    ulimit -f 4
+    exits 1 run --input "$plain" --output-dir out --trace out/trace.json --repeat 200
+  )
+  holds stderr "cannot write out/trace.json: File too large"
+  equal "$(ls -A out) $(cat out/y.npy)" "y.npy old"
+  exits 1 run --input "$plain" --output-dir out/y.npy
+  holds stderr "Not a directory"
+}
+
+test_more_outputs_than_descriptors() {
+  local names calls
+  names=$(seq -s, -f '"y%g"' 100)
+  calls=$(seq -s, -f '{"handler": "math.copy", "args": ["x"], "results": ["y%g"]}' 100)
+  cat >p.json <<END
+{"stitch": 1, "inputs": [{"name": "x", "type": "f32[2,3,4]"}], "calls": [$calls], "outputs": [$names]}
+END
+  ulimit -n 64
+  exits 0 run --input "$plain" --output-dir out
+  equal "$(find out -type f | wc -l)" 100
+  cmp out/y100.npy "$files/plain.npy"
+}
+
+test_a_replaced_file_keeps_its_mode_and_links() {
+  scale_program
+  install -m 600 /dev/null private.npy
+  ln -s private.npy y.npy
+  exits 0 run --input "$plain" --output-dir .
+  cmp private.npy "$files/plain.npy"
+  equal "$(stat -c %a private.npy)" 600
+}
+
+test_a_full_standard_output_is_a_failure() {
+  scale_program
+  exits 1 to_full_disk --input "$plain"
+  holds stderr "cannot write to standard output"
+  exits 1 to_full_disk --input "$plain" --stats -
+}
+
+test_statistics() {
+  bump_program
+  exits 0 run --input "x=$files/scalar.npy" --repeat 5 --stats -
+  python_checks stdout <<END
+expected = dict(calls=2, edges=1, graphs=1, child_graphs=0, launches=5, node_updates=0, rebuilds=0)
+assert expected.items() <= data.items(), data
+assert data["nodes"] >= 2 and data["build_ns"] > 0 and data["launch_ns"] > 0, data
+assert data["arena_bytes"] >= 0
+END
+}
+
+test_trace_has_a_track_for_each_thread_and_keeps_metadata_as_text() {
+  local note='"\"\\ <b>\u001b[2J\n é"'
+  scale_program y ", \"name\": \"first\", \"metadata\": {\"note\": $note}"
+  exits 0 run --input "$plain" --threads 2 --repeat 3 --trace trace.json
+  python_checks trace.json <<END
+events = data["traceEvents"]
+tracks = {event["tid"] for event in events if event["name"] == "thread_name"}
+spans = [event for event in events if event["ph"] == "X"]
+assert len(tracks) == 2 and len(spans) == 3, events
+for span in spans:
+    assert span["name"] == "first" and span["tid"] in tracks, span
+    assert span["ts"] >= 0 and span["dur"] >= 0, span
+    assert span["args"] == {"call": 0, "handler": "math.scale", "metadata": {"note": $note}}, span
+END
+}
+
+test_colour_only_on_a_terminal() {
+  command -v script >/dev/null || skip "no script command to make a terminal with"
+  escapes() { env "$@" script -qc "'$tool' absent.json" /dev/null </dev/null | grep -c $'\033' || :; }
+  equal "$(escapes TERM=xterm NO_COLOR=)" 1
+  equal "$(escapes TERM=xterm NO_COLOR=1)" 0
+  exits 1 "$tool" $'\033[2J.json'
+  holds stderr '\x1b[2J.json'
+}
+
+test_completion() {
+  # shellcheck source=tools/completion.bash
+  . "$STITCH_SOURCE_DIR/tools/completion.bash"
+  offers() {
+    COMP_WORDS=("$STITCH_BUILD_DIR/$1" "${@:2}") COMP_CWORD=$(($# - 1))
+    _stitch_complete "${COMP_WORDS[0]}" "${COMP_WORDS[-1]}" || :
+    echo "${COMPREPLY[*]}"
+  }
+  touch p.json x.npy w.safetensors
+  equal "$(offers ffi-run --sch)" --schedule
+  equal "$(offers ffi-run --device c)" "cpu cuda"
+  equal "$(offers ffi-run --schedule = s)" serial
+  equal "$(offers ffi-run --eager "")" p.json
+  equal "$(offers ffi-run --inputs "")" w.safetensors
+  equal "$(offers ffi-run --input x =)" x.npy
+  equal "$(offers ffi-run --repeat "")" ""
+}
+
+run_tests
