@@ -1,5 +1,9 @@
 #include "products.h"
 
+#ifndef PREFETCH_BYTES
+#define PREFETCH_BYTES 8192
+#endif
+
 #define ISA_BODY "plugins/nn/products_loops.h"
 #include "plugins/common/each_isa.h"
 

@@ -56,61 +56,90 @@ VEC_INLINE void ISA(quad_step)(vec sums[][4], const float *x, int rows, int64_t 
   }
 }
 
-/* The quads of `rows` rows of x with the matrix from row `first`. Its last row stands in for any
- * that are missing. */
-VEC_INLINE void ISA(make_quads)(vec *quads, const struct dots *dots, stitch_dtype dtype,
-                                const float *x, int rows, int64_t first) {
-  const struct floats matrix = {(void *)dots->matrix, dtype};
-  const int64_t width = dots->width;
+/* Four short rows side by side defeat the CPU's prefetcher. So each step asks for as many bytes as
+ * it takes, in the order of memory and some way ahead. */
+VEC_INLINE void ISA(prefetch)(struct floats matrix, int64_t column) {
+  const int64_t element = floats_element_bytes(matrix);
+  const uintptr_t ahead = (uintptr_t)matrix.data + PREFETCH_BYTES + 4 * column * element;
+#pragma GCC unroll 4
+  for (int64_t offset = 0; offset < 4 * VEC_LANES * element; offset += 64)
+    __builtin_prefetch((const void *)(ahead + offset));
+}
+
+/* The quads of `rows` rows of x with the first rows of the matrix. If it has fewer than four, its
+ * last stands in for the rest. */
+VEC_INLINE void ISA(make_quads)(vec *quads, const float *x, int rows, struct floats matrix,
+                                int64_t matrix_rows, int64_t width) {
   struct floats lines[4];
 #pragma GCC unroll 4
   for (int line = 0; line < 4; line++)
-    lines[line] = floats_from(matrix, min_i64(first + line, dots->outputs - 1) * width);
+    lines[line] = floats_from(matrix, min_i64(line, matrix_rows - 1) * width);
   vec sums[QUADS][4] = {0};
   int64_t column = 0;
-  for (; column + VEC_LANES <= width; column += VEC_LANES)
+  for (; column + VEC_LANES <= width; column += VEC_LANES) {
+    if (rows == 1) ISA(prefetch)(matrix, column);
     ISA(quad_step)(sums, x, rows, width, lines, column, VEC_LANES);
-  if (column < width) ISA(quad_step)(sums, x, rows, width, lines, column, width % VEC_LANES);
+  }
+  if (column < width) {
+    if (rows == 1 && column) ISA(prefetch)(matrix, column);
+    ISA(quad_step)(sums, x, rows, width, lines, column, width % VEC_LANES);
+  }
 #pragma GCC unroll 4
   for (int row = 0; row < rows; row++)
     quads[row] = ISA(fold_quad)(sums[row]);
 }
 
-/* One row of x: the quads are successive rows of the matrix. */
-VEC_INLINE void ISA(dots_of_one)(const struct dots *dots, stitch_dtype dtype, int64_t row) {
-  for (int64_t output = 0; output < dots->outputs; output += VEC_LANES) {
-    vec quads[QUADS];
+/* One row of x with up to VEC_LANES rows of the matrix. */
+VEC_INLINE vec ISA(dot_block)(const float *x, struct floats matrix, int64_t matrix_rows,
+                              int64_t width) {
+  vec quads[QUADS] = {0};
 #pragma GCC unroll 4
-    for (int quad = 0; quad < QUADS; quad++)
-      ISA(make_quads)(quads + quad, dots, dtype, dots->x + row * dots->width, 1, output + 4 * quad);
-    store_lanes(dots->y + row * dots->y_stride + output, ISA(fold_groups)(quads),
-                dots->outputs - output);
+  for (int quad = 0; quad < QUADS; quad++)
+    if (4 * quad < matrix_rows)
+      ISA(make_quads)(quads + quad, x, 1, floats_from(matrix, 4 * quad * width),
+                      matrix_rows - 4 * quad, width);
+  return ISA(fold_groups)(quads);
+}
+
+VEC_INLINE void ISA(dots_of_one)(const struct dots *dots, struct floats matrix, int64_t row) {
+  const int64_t width = dots->width;
+  const float *x = dots->x + row * width;
+  float *y = dots->y + row * dots->y_stride;
+  int64_t left = dots->outputs;
+  for (; left >= VEC_LANES; left -= VEC_LANES, y += VEC_LANES) {
+    vec_store(y, ISA(dot_block)(x, matrix, VEC_LANES, width));
+    matrix = floats_from(matrix, VEC_LANES * width);
   }
+  if (left) vec_store_first(y, ISA(dot_block)(x, matrix, left, width), left);
 }
 
 /* QUADS rows of x, which share each load of the matrix. */
-VEC_INLINE void ISA(dots_of_many)(const struct dots *dots, stitch_dtype dtype, int64_t row) {
+VEC_INLINE void ISA(dots_of_many)(const struct dots *dots, struct floats matrix, int64_t row) {
   for (int64_t output = 0; output < dots->outputs; output += 4) {
+    const int64_t left = dots->outputs - output;
     vec quads[QUADS];
-    ISA(make_quads)(quads, dots, dtype, dots->x + row * dots->width, QUADS, output);
+    ISA(make_quads)(quads, dots->x + row * dots->width, QUADS,
+                    floats_from(matrix, output * dots->width), left, dots->width);
     float results[VEC_LANES];
     vec_store(results, ISA(fold_groups)(quads));
+#pragma GCC unroll 4
     for (int quad = 0; quad < QUADS; quad++) {
       float *y = dots->y + (row + quad) * dots->y_stride + output;
-      if (output + 4 <= dots->outputs)
+      if (left >= 4)
         memcpy(y, results + 4 * quad, 4 * sizeof *y);
       else
-        memcpy(y, results + 4 * quad, (size_t)(dots->outputs - output) * sizeof *y);
+        memcpy(y, results + 4 * quad, (size_t)left * sizeof *y);
     }
   }
 }
 
 VEC_INLINE void ISA(dots)(const struct dots dots, stitch_dtype dtype) {
+  const struct floats matrix = {(void *)dots.matrix, dtype};
   int64_t row = 0;
   for (; QUADS > 1 && row + QUADS <= dots.rows; row += QUADS)
-    ISA(dots_of_many)(&dots, dtype, row);
+    ISA(dots_of_many)(&dots, matrix, row);
   for (; row < dots.rows; row++)
-    ISA(dots_of_one)(&dots, dtype, row);
+    ISA(dots_of_one)(&dots, matrix, row);
 }
 
 /* Four whole vectors of columns. */

@@ -52,7 +52,7 @@ static stitch_status record(const stitch_call *call, stitch_recorder *recorder,
 }
 
 static const stitch_attr_spec *const attrs[] = {
-    STITCH_ATTR(STITCH_INT("axis", -1), 0, "a negative one counts from the end"), NULL};
+    STITCH_ATTR(STITCH_INT("axis", -1), STITCH_AXIS, "a negative one counts from the end"), NULL};
 
 const stitch_handler nn_softmax = {
     .size = sizeof nn_softmax,
@@ -66,6 +66,7 @@ const stitch_handler nn_softmax = {
     .cpu = STITCH_IMPL(.record = record),
     .cuda = CUDA_IMPL(.record = record),
     .gradient = "nn.softmax_grad",
+    .batching = STITCH_BATCH_BROADCAST_ALL,
     .samples = STITCH_SAMPLES(STITCH_SAMPLE(.operands = STITCH_NAMES("f32[3,37]")),
                               STITCH_SAMPLE(.operands = STITCH_NAMES("f32[2,5,19]"),
                                             .attrs = STITCH_VALUES(STITCH_INT("axis", 1)))),
@@ -82,6 +83,7 @@ const stitch_handler nn_softmax_grad = {
     .infer = infer_grad,
     .cpu = STITCH_IMPL(.record = record),
     .cuda = CUDA_IMPL(.record = record),
+    .batching = STITCH_BATCH_BROADCAST_ALL,
     .samples = STITCH_SAMPLES(
         STITCH_SAMPLE(.operands = STITCH_NAMES("f32[3,37]", "f32[3,37]", "f32[3,37]")),
         STITCH_SAMPLE(.operands = STITCH_NAMES("f32[5,19]", "f32[5,19]", "f32[5,19]"),
