@@ -169,6 +169,7 @@ enum {
   BLOCK_THREADS = 256,  /* at most */
   LINEAR_ROWS = 4,      /* that share each load of a weight */
   LANE_ELEMENTS = 4,    /* that a thread loads at once */
+  LOADS_IN_FLIGHT = 4,  /* that a thread starts before it waits for the first */
   ATTENTION_SLICE = 128 /* the elements of a head's result that one block makes */
 };
 

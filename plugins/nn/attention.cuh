@@ -51,31 +51,55 @@ struct partial {
   float4 values;
 };
 
+// It spells out its roundings, so that each copy that the compiler makes gives the same bits.
 inline __device__ partial merge(partial a, partial b) {
   const float peak = fmaxf(a.peak, b.peak);
   const float of_a = expf(a.peak - peak), of_b = expf(b.peak - peak);
+  const auto blend = [=](float from_a, float from_b) {
+    return fmaf(from_a, of_a, __fmul_rn(from_b, of_b));
+  };
   return {peak,
-          a.sum * of_a + b.sum * of_b,
-          {a.values.x * of_a + b.values.x * of_b, a.values.y * of_a + b.values.y * of_b,
-           a.values.z * of_a + b.values.z * of_b, a.values.w * of_a + b.values.w * of_b}};
+          blend(a.sum, b.sum),
+          {blend(a.values.x, b.values.x), blend(a.values.y, b.values.y),
+           blend(a.values.z, b.values.z), blend(a.values.w, b.values.w)}};
+}
+
+// This thread's share of a score, for the slices of a long head after the first.
+template <bool IN_FOURS>
+__device__ float later_slices(const float *q, const float *key, int64_t size) {
+  float sum = 0;
+#pragma unroll 1
+  for (int64_t i = ATTENTION_SLICE + threadIdx.x * LANE_ELEMENTS; i < size; i += ATTENTION_SLICE)
+    sum = add_products(load_four<STITCH_F32, IN_FOURS>(q, i, size - i),
+                       load_four<STITCH_F32, IN_FOURS>(key, i, size - i), sum);
+  return sum;
 }
 
 // Each group takes every blockDim.y-th position, and this thread the values from `column`.
-inline __device__ partial attend(const attention_args &args, const float *q, int64_t start,
-                                 int64_t length, int64_t column) {
+template <bool IN_FOURS>
+__device__ partial attend(const attention_args &args, const float *q, int64_t start, int64_t length,
+                          int64_t column) {
+  const int64_t size = args.size, lane = threadIdx.x * LANE_ELEMENTS;
+  const float4 query = load_four<STITCH_F32, IN_FOURS>(q, lane, size - lane);
   partial own = {-FLT_MAX, 0, {}};
-  for (int64_t first = 0; first < length; first += blockDim.y) {
-    const bool active = first + threadIdx.y < length;
-    const int64_t at = start + (first + threadIdx.y) * args.size;
-    float score = 0;
-#pragma unroll 1
-    for (int64_t i = threadIdx.x * LANE_ELEMENTS; active && i < args.size; i += ATTENTION_SLICE)
-      score = add_products(load_four<STITCH_F32>(q, i, args.size - i),
-                           load_four<STITCH_F32>(args.keys, at + i, args.size - i), score);
-    score = group_sum(score) * static_cast<float>(args.scale);
-    if (active)
-      own = merge(own,
-                  {score, 1, load_four<STITCH_F32>(args.values, at + column, args.size - column)});
+  for (int64_t first = 0; first < length; first += LOADS_IN_FLIGHT * blockDim.y) {
+    int64_t at[LOADS_IN_FLIGHT];
+    float4 keys[LOADS_IN_FLIGHT], values[LOADS_IN_FLIGHT];
+#pragma unroll
+    for (int i = 0; i < LOADS_IN_FLIGHT; i++) {
+      at[i] = start + min_i64(first + i * blockDim.y + threadIdx.y, length - 1) * size;
+      keys[i] = load_four<STITCH_F32, IN_FOURS>(args.keys, at[i] + lane, size - lane);
+      values[i] = load_four<STITCH_F32, IN_FOURS>(args.values, at[i] + column, size - column);
+    }
+#pragma unroll
+    for (int i = 0; i < LOADS_IN_FLIGHT; i++) {
+      const int64_t position = first + i * blockDim.y;
+      if (position >= length) break;
+      const float share =
+          add_products(query, keys[i], later_slices<IN_FOURS>(q, args.keys + at[i], size));
+      const float score = __fmul_rn(group_sum(share), static_cast<float>(args.scale));
+      if (position + threadIdx.y < length) own = merge(own, {score, 1, values[i]});
+    }
   }
   return own;
 }
@@ -96,14 +120,19 @@ inline __device__ partial merge_groups(partial own) {
 // A block makes one slice of the result of one query.
 KERNEL nn_attention(const attention_args args) {
   const int64_t slices = ceil_div(args.size, ATTENTION_SLICE), heads = args.kv_heads * args.group;
+  const bool aligned = in_fours(floats_of_f32(args.q), args.size) &&
+                       in_fours(floats_of_f32(args.keys), args.size) &&
+                       in_fours(floats_of_f32(args.values), args.size);
   for (int64_t block = blockIdx.x; block < args.rows * heads * slices; block += gridDim.x) {
     const int64_t query = block / slices;
     const int64_t column = block % slices * ATTENTION_SLICE + threadIdx.x * LANE_ELEMENTS;
     const place own = place_of(&args, query / heads);
     if (!place_exists(&args, own)) continue;
     const int64_t start = cache_start(&args, own.sequence, query % heads / args.group);
+    const float *q = args.q + query * args.size;
     const partial all =
-        merge_groups(attend(args, args.q + query * args.size, start, own.position + 1, column));
+        merge_groups(aligned ? attend<true>(args, q, start, own.position + 1, column)
+                             : attend<false>(args, q, start, own.position + 1, column));
     const float values[] = {all.values.x, all.values.y, all.values.z, all.values.w};
 #pragma unroll
     for (int i = 0; i < LANE_ELEMENTS; i++)

@@ -65,9 +65,9 @@ static stitch_status ISA(run_attend)(const void *arguments, size_t tile, size_t 
     if (!place_exists(args, place)) return fail_place(args, row, error);
     for (int64_t query = 0; query < args->group; query += QUERIES)
       ISA(attend)
-      (args, (row * args->kv_heads + kv_head) * args->group + query,
-       min_i64(QUERIES, args->group - query), cache_start(args, place.sequence, kv_head),
-       place.position + 1);
+    (args, (row * args->kv_heads + kv_head) * args->group + query,
+     min_i64(QUERIES, args->group - query), cache_start(args, place.sequence, kv_head),
+     place.position + 1);
   }
   return STITCH_OK;
 }

@@ -8,15 +8,21 @@
 
 #define KERNEL extern "C" __global__ __launch_bounds__(BLOCK_THREADS) void
 
+// Whether every four elements of rows of this width can be loaded at once.
+inline __device__ bool in_fours(floats array, int64_t width) {
+  const auto address = reinterpret_cast<uintptr_t>(array.data);
+  return width % LANE_ELEMENTS == 0 && address % (LANE_ELEMENTS * floats_element_bytes(array)) == 0;
+}
+
 // The elements from `index`, with 0 for those past the first `left`. Alignment decides only how
 // they are fetched, and never which thread gets them.
-template <stitch_dtype DTYPE>
+template <stitch_dtype DTYPE, bool IN_FOURS>
 __device__ float4 load_four(const void *data, int64_t index, int64_t left) {
   const floats from = floats_from({const_cast<void *>(data), DTYPE}, index);
-  const auto address = reinterpret_cast<uintptr_t>(from.data);
-  if (left < LANE_ELEMENTS || address % (LANE_ELEMENTS * floats_element_bytes(from)) != 0)
+  if (!IN_FOURS)
     return {left > 0 ? floats_get(from, 0) : 0, left > 1 ? floats_get(from, 1) : 0,
             left > 2 ? floats_get(from, 2) : 0, left > 3 ? floats_get(from, 3) : 0};
+  if (left <= 0) return {};
   if (DTYPE == STITCH_F32) return *static_cast<const float4 *>(from.data);
   const ushort4 halves = *static_cast<const ushort4 *>(from.data);
   if (DTYPE == STITCH_F16)

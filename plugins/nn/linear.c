@@ -82,7 +82,7 @@ static stitch_status record(const stitch_call *call, stitch_recorder *recorder,
   struct linear_args args = args_of(call);
   args.products = nn_products(isa_of(call), args.weight.dtype);
   args.y = call->results[0]->data;
-  uint32_t lanes = nn_threads_for(ceil_div(args.inputs, 2 * LANE_ELEMENTS), 1, 32);
+  uint32_t lanes = nn_threads_for(ceil_div(args.inputs, LOADS_IN_FLIGHT * LANE_ELEMENTS), 1, 32);
   uint32_t outputs = 128 / lanes;
   return nn_record(
       call, recorder,

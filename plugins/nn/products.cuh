@@ -1,25 +1,47 @@
 // The kernels of nn.linear, and the weighted sums of the gradients.
 #include "lanes.cuh"
 
+// This thread's share of one output. It asks for several weights before it waits for the first. The
+// last row stands in for missing ones.
+template <stitch_dtype DTYPE, int ROWS, bool IN_FOURS>
+__device__ void add_dots(const linear_args &args, int64_t first_row, int64_t output, float *sums) {
+  const int64_t inputs = args.inputs, stride = blockDim.x * LANE_ELEMENTS;
+#pragma unroll 1
+  for (int64_t first = threadIdx.x * LANE_ELEMENTS; first < inputs;
+       first += LOADS_IN_FLIGHT * stride) {
+    float4 weights[LOADS_IN_FLIGHT];
+#pragma unroll
+    for (int load = 0; load < LOADS_IN_FLIGHT; load++) {
+      const int64_t i = first + load * stride;
+      weights[load] = load_four<DTYPE, IN_FOURS>(args.weight.data, output * inputs + i, inputs - i);
+    }
+#pragma unroll
+    for (int row = 0; row < ROWS; row++) {
+      const float *x = args.x + min_i64(first_row + row, args.rows - 1) * inputs;
+#pragma unroll
+      for (int load = 0; load < LOADS_IN_FLIGHT; load++) {
+        const int64_t i = first + load * stride;
+        sums[row] = add_products(load_four<STITCH_F32, IN_FOURS>(x, i, inputs - i), weights[load],
+                                 sums[row]);
+      }
+    }
+  }
+}
+
 // A group makes one output for up to ROWS rows. Neighbouring blocks take the same outputs, so that
 // weights come from memory once.
 template <stitch_dtype DTYPE, int ROWS> __device__ void linear(const linear_args &args) {
   const int64_t panels = ROWS == 1 ? 1 : ceil_div(args.rows, ROWS);
+  const bool aligned = in_fours({args.weight.data, DTYPE}, args.inputs) &&
+                       in_fours(floats_of_f32(args.x), args.inputs);
   for (int64_t block = blockIdx.x; block / panels * blockDim.y < args.outputs; block += gridDim.x) {
     const int64_t first_row = block % panels * ROWS;
     const int64_t output = block / panels * blockDim.y + threadIdx.y;
-    const int64_t inputs = output < args.outputs ? args.inputs : 0;
     float sums[ROWS] = {};
-#pragma unroll 2
-    for (int64_t i = threadIdx.x * LANE_ELEMENTS; i < inputs; i += blockDim.x * LANE_ELEMENTS) {
-      const float4 weights = load_four<DTYPE>(args.weight.data, output * inputs + i, inputs - i);
-#pragma unroll
-      for (int row = 0; row < ROWS; row++)
-        if (row == 0 || first_row + row < args.rows)
-          sums[row] = add_products(
-              load_four<STITCH_F32>(args.x, (first_row + row) * inputs + i, inputs - i), weights,
-              sums[row]);
-    }
+    if (output < args.outputs && aligned)
+      add_dots<DTYPE, ROWS, true>(args, first_row, output, sums);
+    if (output < args.outputs && !aligned)
+      add_dots<DTYPE, ROWS, false>(args, first_row, output, sums);
 #pragma unroll
     for (int row = 0; row < ROWS; row++) {
       const float sum = group_sum(sums[row]);

@@ -96,8 +96,8 @@ VEC_INLINE vec ISA(dot_block)(const float *x, struct floats matrix, int64_t matr
 #pragma GCC unroll 4
   for (int quad = 0; quad < QUADS; quad++)
     if (4 * quad < matrix_rows)
-      ISA(make_quads)(quads + quad, x, 1, floats_from(matrix, 4 * quad * width),
-                      matrix_rows - 4 * quad, width);
+      ISA(make_quads)
+      (quads + quad, x, 1, floats_from(matrix, 4 * quad * width), matrix_rows - 4 * quad, width);
   return ISA(fold_groups)(quads);
 }
 
@@ -118,8 +118,9 @@ VEC_INLINE void ISA(dots_of_many)(const struct dots *dots, struct floats matrix,
   for (int64_t output = 0; output < dots->outputs; output += 4) {
     const int64_t left = dots->outputs - output;
     vec quads[QUADS];
-    ISA(make_quads)(quads, dots->x + row * dots->width, QUADS,
-                    floats_from(matrix, output * dots->width), left, dots->width);
+    ISA(make_quads)
+    (quads, dots->x + row * dots->width, QUADS, floats_from(matrix, output * dots->width), left,
+     dots->width);
     float results[VEC_LANES];
     vec_store(results, ISA(fold_groups)(quads));
 #pragma GCC unroll 4
