@@ -1,1 +1,3 @@
-EXTRA_DIST += bench/llama/plain.c
+EXTRA_DIST += bench/llama/run bench/llama/requirements.txt bench/llama/compare.py \
+  bench/llama/jax_decoder.py bench/llama/liveness.py bench/llama/models.py bench/llama/native.py \
+  bench/llama/bandwidth.c bench/llama/plain.c

@@ -1,0 +1,152 @@
+"""Times the Llama example against its peers, interleaved in one run, with all tokens checked.
+
+See ../README.md for what it is given and what it prints. The trained model is STITCH_TEST_MODEL.
+"""
+
+import importlib.util
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from ctypes import CDLL
+from pathlib import Path
+from typing import Any
+
+import liveness
+import models
+import native
+
+# One sample of a contestant.
+Measure = Callable[[], float]
+
+# The shape of SmolLM2-135M, with output weights of its own: a token reads 135 million.
+LARGE = {"width": 576, "hidden": 1536, "layers": 30, "heads": 9, "kv_heads": 3, "vocabulary": 49152}
+LARGE_STEPS = 16
+ROUNDS = 7
+THREADS = len(os.sched_getaffinity(0))
+
+
+def check(who: str, tokens: list[int], expected: list[int]) -> None:
+    if tokens != expected:
+        sys.exit(f"{who} gave the tokens {tokens}, expected {expected}")
+
+
+class Stitch:
+    def __init__(self, llama: Path, work: Path) -> None:
+        self.command = [str(llama), "--device", "cpu", "--threads", str(THREADS), "--ids"]
+        self.work = work
+
+    def run(self, folder: Path, *options: str) -> tuple[list[int], dict[str, Any]]:
+        stats = self.work / "stats.json"
+        command = [*self.command, str(folder), "--ignore-eos", "--stats", str(stats), *options]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode:
+            sys.exit(done.stderr)
+        return [int(word) for word in done.stdout.split()], json.loads(stats.read_text())
+
+    def token_ns(self, folder: Path, expected: list[int], repeat: int) -> float:
+        tokens, stats = self.run(folder, "--steps", str(len(expected)), "--repeat", str(repeat))
+        check("Stitch", tokens, expected)
+        return float(stats["token_ns"])
+
+    def arena_and_peak(self, folder: Path, batch: int) -> tuple[int, int]:
+        program = self.work / "program.json"
+        prompts = ["--prompt-ids", "1"] * batch
+        _, stats = self.run(folder, "--steps", "1", "--save-program", str(program), *prompts)
+        return stats["arena_bytes"], liveness.peak_live_bytes(json.loads(program.read_text()))
+
+
+def peer(name: str, generate: Callable[[], list[int]], expected: list[int], repeat: int) -> Measure:
+    """Microseconds, as Stitch reports: the median time of a whole generation, over its tokens."""
+
+    def measure() -> float:
+        times = []
+        for _ in range(repeat):
+            start = time.perf_counter_ns()
+            tokens = generate()
+            times.append(time.perf_counter_ns() - start)
+            check(name, tokens, expected)
+        return statistics.median(times) / len(expected) / 1000
+
+    return measure
+
+
+def say(*fields: object) -> None:
+    print(*fields, sep="\t")
+
+
+def interleave(work: str, contenders: dict[str, Measure], unit: str) -> None:
+    """The first round only warms up, and compiles."""
+    for counted in [False] + [True] * ROUNDS:
+        for name, measure in contenders.items():
+            value = measure()
+            if counted:
+                say("sample", work, name, value, unit)
+
+
+def arena(stitch: Stitch, name: str, folder: Path) -> None:
+    for batch in (1, 64):
+        work = f"Arena of {name}, batch {batch}"
+        arena_bytes, peak = stitch.arena_and_peak(folder, batch)
+        say("sample", work, "Stitch", arena_bytes / 1024, "KiB")
+        say("sample", work, "peak of live bytes", peak / 1024, "KiB")
+        say("target", work, "Stitch", "peak of live bytes", "<= 1.1")
+
+
+def trained_model(stitch: Stitch, library: CDLL, folder: Path) -> None:
+    work, model = f"{folder.name}, per token", models.load(folder)
+    expected = json.loads((folder / "expected.json").read_text())["tokens"]
+    steps = len(expected)
+    contenders = {
+        "Stitch": lambda: stitch.token_ns(folder, expected, 21) / 1000,
+        "C decoder": peer("The C decoder", native.decoder(library, model, steps), expected, 21),
+    }
+    if importlib.util.find_spec("jax"):
+        import jax_decoder
+
+        contenders["jax.jit"] = peer("JAX", jax_decoder.decoder(model, steps), expected, 5)
+    else:
+        say("skip", work, "jax is not installed")
+    interleave(work, contenders, "µs")
+    for name, limit in (("C decoder", ">= 2"), ("jax.jit", ">= 6")):
+        if name in contenders:
+            say("target", work, name, "Stitch", limit)
+    arena(stitch, folder.name, folder)
+
+
+def large_model(stitch: Stitch, library: CDLL) -> None:
+    model = models.random_model(**LARGE)
+    name = f"a Llama of {model.weights_per_token / 1e6:.0f}M"
+    work = f"Weights that {name} reads, per second"
+    expected = native.decoder(library, model, LARGE_STEPS)()
+    memory = native.bandwidth_meter(library, THREADS, 4 * model.weights_per_token)
+
+    def weights_read(dtype: str, element_bytes: int) -> Measure:
+        folder, size = stitch.work / dtype, element_bytes * model.weights_per_token
+        models.save(model, folder, dtype)
+        return lambda: size / stitch.token_ns(folder, expected, 3)
+
+    contenders = {"Stitch, f32": weights_read("F32", 4), "Stitch, bf16": weights_read("BF16", 2)}
+    interleave(work, contenders | {"memory bandwidth": memory}, "GB/s")
+    for contender in contenders:
+        say("target", work, contender, "memory bandwidth", ">= 0.8")
+    arena(stitch, name, stitch.work / "BF16")
+
+
+def main() -> None:
+    llama = Path(os.environ["STITCH_BUILD_DIR"], "examples/llama/llama")
+    with tempfile.TemporaryDirectory() as temporary:
+        stitch, library = Stitch(llama, Path(temporary)), native.build(Path(temporary))
+        if folder := os.environ.get("STITCH_TEST_MODEL"):
+            trained_model(stitch, library, Path(folder))
+        else:
+            say("skip", "stories260K, per token", "STITCH_TEST_MODEL is unset")
+        large_model(stitch, library)
+
+
+if __name__ == "__main__":
+    main()
