@@ -90,7 +90,7 @@ static struct attention_args args_of(const stitch_call *call) {
   const DLTensor *const *operands = call->operands;
   const int64_t *q = operands[Q]->shape, *cache = operands[KEY_CACHE]->shape;
   const double scale = call->attrs[0].as.f;
-  return (struct attention_args){.products = nn_products(isa_of(call), STITCH_F32),
+  return (struct attention_args){.products = nn_products(isa_of(call), STITCH_F32, q[2]),
                                  .q = operands[Q]->data,
                                  .k = operands[K]->data,
                                  .v = operands[V]->data,

@@ -41,7 +41,7 @@ VEC_INLINE void ISA(attend)(const struct attention_args *args, int64_t first, in
   for (int64_t position = 0; position < length; position += CHUNK) {
     int64_t count = min_i64(CHUNK, length - position), at = start + position * size;
     args->products->dots(&(struct dots){args->q + first * size, args->keys + at, scores[0], queries,
-                                        count, size, CHUNK});
+                                        count, size, CHUNK, prefetch_bytes_for(length * size * 4)});
     for (int64_t query = 0; query < queries; query++) {
       float shrink = ISA(weigh)(&running[query], scores[query], count, (float)args->scale);
       if (shrink != 1) ISA(scale_by)(y + query * size, size, shrink);
@@ -63,11 +63,10 @@ static stitch_status ISA(run_attend)(const void *arguments, size_t tile, size_t 
     int64_t row = item % args->rows, kv_head = item / args->rows;
     struct place place = place_of(args, row);
     if (!place_exists(args, place)) return fail_place(args, row, error);
-    for (int64_t query = 0; query < args->group; query += QUERIES)
-      ISA(attend)
-    (args, (row * args->kv_heads + kv_head) * args->group + query,
-     min_i64(QUERIES, args->group - query), cache_start(args, place.sequence, kv_head),
-     place.position + 1);
+    int64_t first = (row * args->kv_heads + kv_head) * args->group, end = first + args->group;
+    int64_t start = cache_start(args, place.sequence, kv_head);
+    for (; first < end; first += QUERIES)
+      ISA(attend)(args, first, min_i64(QUERIES, end - first), start, place.position + 1);
   }
   return STITCH_OK;
 }

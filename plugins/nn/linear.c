@@ -18,6 +18,10 @@ static stitch_status infer(const stitch_call *call, stitch_type *results, stitch
                          error);
 }
 
+static int64_t weight_bytes(const struct linear_args *args) {
+  return args->outputs * args->inputs * floats_element_bytes(args->weight);
+}
+
 static void project(const struct linear_args *args, int64_t row, struct range outputs) {
   const struct dots dots = {.x = args->x + row * args->inputs,
                             .matrix = floats_from(args->weight, outputs.begin * args->inputs).data,
@@ -25,7 +29,8 @@ static void project(const struct linear_args *args, int64_t row, struct range ou
                             .rows = min_i64(PANEL, args->rows - row),
                             .outputs = outputs.end - outputs.begin,
                             .width = args->inputs,
-                            .y_stride = args->outputs};
+                            .y_stride = args->outputs,
+                            .prefetch_bytes = prefetch_bytes_for(weight_bytes(args))};
   args->products->dots(&dots);
   if (!args->bias.data) return;
   for (int64_t i = 0; i < dots.rows; i++)
@@ -53,7 +58,7 @@ static stitch_status run(const void *arguments, size_t tile, size_t worker, stit
 /* Loading the weights, from the cache if they are few, and then the arithmetic. */
 static double output_ns(const struct linear_args *args) {
   double bytes = (double)(args->inputs * floats_element_bytes(args->weight));
-  double load_ns = bytes / (bytes * (double)args->outputs < 256 * 1024 ? 100 : 30);
+  double load_ns = bytes / (weight_bytes(args) < 128 * 1024 ? 100 : 30);
   return fmax(load_ns, (double)min_i64(args->rows, PANEL) * (0.5 + (double)args->inputs / 50));
 }
 
@@ -80,7 +85,7 @@ static stitch_status record(const stitch_call *call, stitch_recorder *recorder,
                             stitch_error *error) {
   (void)error;
   struct linear_args args = args_of(call);
-  args.products = nn_products(isa_of(call), args.weight.dtype);
+  args.products = nn_products(isa_of(call), args.weight.dtype, args.inputs);
   args.y = call->results[0]->data;
   uint32_t lanes = nn_threads_for(ceil_div(args.inputs, LOADS_IN_FLIGHT * LANE_ELEMENTS), 1, 32);
   uint32_t outputs = 128 / lanes;

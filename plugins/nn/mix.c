@@ -35,7 +35,7 @@ static stitch_status run(const void *arguments, size_t tile, size_t worker, stit
 
 stitch_status nn_record_mix(const stitch_call *call, stitch_recorder *recorder,
                             struct mix_args args) {
-  args.products = nn_products(isa_of(call), args.matrix.dtype);
+  args.products = nn_products(isa_of(call), args.matrix.dtype, args.width);
   double strip = (double)min_i64(args.width, STRIP);
   return nn_record(call, recorder,
                    COMMAND(args, .task = run, .items = args.rows * ceil_div(args.width, STRIP),

@@ -11,8 +11,15 @@ struct dots {
   const void *matrix;
   float *y;
   int64_t rows, outputs, width, y_stride;
+  int64_t prefetch_bytes;
 };
 typedef void dots_fn(const struct dots *dots);
+
+/* How far to read ahead in a whole matrix of this size: enough to hide the latency of memory, but
+ * what is fetched past the end is wasted. */
+static inline int64_t prefetch_bytes_for(int64_t matrix_bytes) {
+  return min_i64(matrix_bytes / 16, 8192);
+}
 
 /* sums[:width] += factors[t * factor_stride] * matrix[t * matrix_stride + :width], for each t below
  * `terms`. */
@@ -30,6 +37,6 @@ struct products {
   mix_fn *mix;
 };
 
-const struct products *nn_products(enum isa isa, int64_t dtype);
+const struct products *nn_products(enum isa isa, int64_t dtype, int64_t width);
 
 #endif

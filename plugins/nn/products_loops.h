@@ -58,9 +58,9 @@ VEC_INLINE void ISA(quad_step)(vec sums[][4], const float *x, int rows, int64_t 
 
 /* Four short rows side by side defeat the CPU's prefetcher. So each step asks for as many bytes as
  * it takes, in the order of memory and some way ahead. */
-VEC_INLINE void ISA(prefetch)(struct floats matrix, int64_t column) {
+VEC_INLINE void ISA(prefetch)(const struct dots *dots, struct floats matrix, int64_t column) {
   const int64_t element = floats_element_bytes(matrix);
-  const uintptr_t ahead = (uintptr_t)matrix.data + PREFETCH_BYTES + 4 * column * element;
+  const uintptr_t ahead = (uintptr_t)matrix.data + dots->prefetch_bytes + 4 * column * element;
 #pragma GCC unroll 4
   for (int64_t offset = 0; offset < 4 * VEC_LANES * element; offset += 64)
     __builtin_prefetch((const void *)(ahead + offset));
@@ -68,8 +68,9 @@ VEC_INLINE void ISA(prefetch)(struct floats matrix, int64_t column) {
 
 /* The quads of `rows` rows of x with the first rows of the matrix. If it has fewer than four, its
  * last stands in for the rest. */
-VEC_INLINE void ISA(make_quads)(vec *quads, const float *x, int rows, struct floats matrix,
-                                int64_t matrix_rows, int64_t width) {
+VEC_INLINE void ISA(make_quads)(const struct dots *dots, vec *quads, const float *x, int rows,
+                                struct floats matrix, int64_t matrix_rows) {
+  const int64_t width = dots->width;
   struct floats lines[4];
 #pragma GCC unroll 4
   for (int line = 0; line < 4; line++)
@@ -77,11 +78,11 @@ VEC_INLINE void ISA(make_quads)(vec *quads, const float *x, int rows, struct flo
   vec sums[QUADS][4] = {0};
   int64_t column = 0;
   for (; column + VEC_LANES <= width; column += VEC_LANES) {
-    if (rows == 1) ISA(prefetch)(matrix, column);
+    ISA(prefetch)(dots, matrix, column);
     ISA(quad_step)(sums, x, rows, width, lines, column, VEC_LANES);
   }
   if (column < width) {
-    if (rows == 1 && column) ISA(prefetch)(matrix, column);
+    ISA(prefetch)(dots, matrix, column);
     ISA(quad_step)(sums, x, rows, width, lines, column, width % VEC_LANES);
   }
 #pragma GCC unroll 4
@@ -90,48 +91,49 @@ VEC_INLINE void ISA(make_quads)(vec *quads, const float *x, int rows, struct flo
 }
 
 /* One row of x with up to VEC_LANES rows of the matrix. */
-VEC_INLINE vec ISA(dot_block)(const float *x, struct floats matrix, int64_t matrix_rows,
-                              int64_t width) {
+VEC_INLINE vec ISA(dot_block)(const struct dots *dots, const float *x, struct floats matrix,
+                              int64_t matrix_rows) {
   vec quads[QUADS] = {0};
 #pragma GCC unroll 4
-  for (int quad = 0; quad < QUADS; quad++)
+  for (int quad = 0; quad < QUADS; quad++) {
+    const struct floats rest = floats_from(matrix, 4 * quad * dots->width);
     if (4 * quad < matrix_rows)
-      ISA(make_quads)
-      (quads + quad, x, 1, floats_from(matrix, 4 * quad * width), matrix_rows - 4 * quad, width);
+      ISA(make_quads)(dots, quads + quad, x, 1, rest, matrix_rows - 4 * quad);
+  }
   return ISA(fold_groups)(quads);
 }
 
 VEC_INLINE void ISA(dots_of_one)(const struct dots *dots, struct floats matrix, int64_t row) {
-  const int64_t width = dots->width;
-  const float *x = dots->x + row * width;
+  const float *x = dots->x + row * dots->width;
   float *y = dots->y + row * dots->y_stride;
   int64_t left = dots->outputs;
   for (; left >= VEC_LANES; left -= VEC_LANES, y += VEC_LANES) {
-    vec_store(y, ISA(dot_block)(x, matrix, VEC_LANES, width));
-    matrix = floats_from(matrix, VEC_LANES * width);
+    vec_store(y, ISA(dot_block)(dots, x, matrix, VEC_LANES));
+    matrix = floats_from(matrix, VEC_LANES * dots->width);
   }
-  if (left) vec_store_first(y, ISA(dot_block)(x, matrix, left, width), left);
+  if (left) vec_store_first(y, ISA(dot_block)(dots, x, matrix, left), left);
 }
 
-/* QUADS rows of x, which share each load of the matrix. */
-VEC_INLINE void ISA(dots_of_many)(const struct dots *dots, struct floats matrix, int64_t row) {
-  for (int64_t output = 0; output < dots->outputs; output += 4) {
-    const int64_t left = dots->outputs - output;
-    vec quads[QUADS];
-    ISA(make_quads)
-    (quads, dots->x + row * dots->width, QUADS, floats_from(matrix, output * dots->width), left,
-     dots->width);
-    float results[VEC_LANES];
-    vec_store(results, ISA(fold_groups)(quads));
+/* QUADS rows of x, which share each load of up to four rows of the matrix. */
+VEC_INLINE void ISA(dot_square)(const struct dots *dots, const float *x, struct floats matrix,
+                                int64_t matrix_rows, float *y) {
+  vec quads[QUADS];
+  float results[VEC_LANES];
+  ISA(make_quads)(dots, quads, x, QUADS, matrix, matrix_rows);
+  vec_store(results, ISA(fold_groups)(quads));
 #pragma GCC unroll 4
-    for (int quad = 0; quad < QUADS; quad++) {
-      float *y = dots->y + (row + quad) * dots->y_stride + output;
-      if (left >= 4)
-        memcpy(y, results + 4 * quad, 4 * sizeof *y);
-      else
-        memcpy(y, results + 4 * quad, (size_t)left * sizeof *y);
-    }
+  for (int row = 0; row < QUADS; row++)
+    memcpy(y + row * dots->y_stride, results + 4 * row, (size_t)matrix_rows * sizeof *y);
+}
+
+VEC_INLINE void ISA(dots_of_many)(const struct dots *dots, struct floats matrix, int64_t row) {
+  const float *x = dots->x + row * dots->width;
+  float *y = dots->y + row * dots->y_stride;
+  for (int64_t square = 0; square < dots->outputs / 4; square++, y += 4) {
+    ISA(dot_square)(dots, x, matrix, 4, y);
+    matrix = floats_from(matrix, 4 * dots->width);
   }
+  if (dots->outputs % 4) ISA(dot_square)(dots, x, matrix, dots->outputs & 3, y);
 }
 
 VEC_INLINE void ISA(dots)(const struct dots dots, stitch_dtype dtype) {
