@@ -1,7 +1,11 @@
 # A benchmark's fragment adds what it needs built to BENCH_TARGETS: see README.md.
 BENCH_TARGETS =
-EXTRA_DIST += bench/README.md bench/bench.py bench/results.py bench/report.h
+EXTRA_LTLIBRARIES =
+EXTRA_DIST += bench/README.md bench/bench.py bench/results.py bench/host.h bench/report.h
 CLEANFILES += $(BENCH_TARGETS) bench/results.md bench/results.svg
+
+include bench/graphs/local.mk
+include bench/scale/local.mk
 
 .PHONY: bench
 bench: all $(BENCH_TARGETS)

@@ -17,6 +17,9 @@ enum {
   SURVEY_SPACING = 16, /* in launches, and as a multiple of what measuring costs */
   FIRST_PAUSE_FACTOR = 4,
   MOST_STRIKES = 4, /* each doubles the pause */
+  AUDIT_LAUNCHES = 3,
+  FIRST_AUDIT_SPACING = 32, /* as a multiple of a launch alone; it grows with the first audits */
+  GROWING_AUDITS = 2,
 };
 
 static bool needs_calibration(stitch__estimate estimate) {
@@ -30,6 +33,7 @@ static double alone_ns(const stitch__governor *governor, stitch__estimate estima
 
 bool stitch__governor_allows_sharing(const stitch__governor *governor, stitch__estimate estimate) {
   return governor->stage != STITCH__CALIBRATE && governor->pause_ns <= 0 &&
+         !governor->audit_launches &&
          alone_ns(governor, estimate) >= STITCH__SHORTEST_SHARED_NS;
 }
 
@@ -46,6 +50,14 @@ static void keep_account(stitch__governor *governor, double instead_ns, double t
     governor->debt_ns = 0;
     governor->strikes += governor->strikes < MOST_STRIKES;
   }
+}
+
+static void plan_audit(stitch__governor *governor, double instead_ns, double took_ns) {
+  governor->since_audit_ns += took_ns;
+  if (governor->since_audit_ns < instead_ns * (FIRST_AUDIT_SPACING << 2 * governor->audits)) return;
+  governor->since_audit_ns = 0;
+  governor->audit_launches = AUDIT_LAUNCHES;
+  governor->audits += governor->audits < GROWING_AUDITS;
 }
 
 /* The lower of two paces in a row counts, since an interruption only ever adds time. */
@@ -72,10 +84,13 @@ static bool should_survey(const stitch__governor *governor, stitch__estimate est
 
 static void observe_steady(stitch__governor *governor, stitch__estimate estimate, bool shared,
                            double took_ns) {
-  if (shared)
+  if (shared) {
     keep_account(governor, alone_ns(governor, estimate), took_ns);
-  else if (governor->pause_ns > 0)
-    governor->pause_ns -= took_ns;
+    if (needs_calibration(estimate)) plan_audit(governor, alone_ns(governor, estimate), took_ns);
+  } else {
+    governor->pause_ns = STITCH__MAX(governor->pause_ns - took_ns, 0.0);
+    governor->audit_launches -= governor->audit_launches > 0;
+  }
   follow_pace(governor, shared, took_ns / estimate.total_ns);
   governor->since_survey += governor->since_survey < SURVEY_SPACING;
   governor->since_survey_ns += took_ns;

@@ -28,6 +28,9 @@ typedef struct stitch__governor {
   double debt_ns;   /* what sharing has lost lately; negative for a gain */
   double pause_ns;  /* how long launches must run alone before sharing is tried again */
   uint32_t strikes; /* pauses since sharing last did well */
+  /* An audit is a few launches alone, in case the time that sharing is held against was wrong. */
+  uint32_t audit_launches, audits;
+  double since_audit_ns;
 } stitch__governor;
 
 /* What the graph is thought to cost. */

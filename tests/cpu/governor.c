@@ -39,7 +39,7 @@ static tally simulate(machine *m, int launches) {
 
 Test(governor, keeps_sharing_work_that_gains) {
   machine fine = {.alone_ns = 1e7, .shared_ns = 5.3e6, .nodes = 10000};
-  cr_expect_gt(simulate(&fine, 1000).shared_part, 0.99);
+  cr_expect_gt(simulate(&fine, 1000).shared_part, 0.98);
   machine coarse = {.alone_ns = 1e7, .shared_ns = 2e5, .nodes = 64};
   cr_expect_gt(simulate(&coarse, 1000).shared_part, 0.9999);
 }
@@ -66,6 +66,13 @@ Test(governor, loses_little_on_a_busy_machine_and_returns_to_sharing_after) {
     m.stall_every = 0;
     cr_expect_gt(simulate(&m, 20000).shared_part, 0.85);
   }
+}
+
+Test(governor, finds_out_that_running_alone_has_become_faster) {
+  machine m = {.alone_ns = 2e5, .shared_ns = 1.2e5, .nodes = 10000};
+  simulate(&m, 100);
+  m.alone_ns = 8e4;
+  cr_expect_lt(simulate(&m, 20000).mean_ns, 1.1 * m.alone_ns);
 }
 
 Test(governor, follows_work_that_grows_and_shrinks_unannounced) {
