@@ -1,1 +1,16 @@
-libcore_la_SOURCES += core/cuda/open.h core/cuda/absent.c
+libcore_la_SOURCES += core/cuda/open.h
+if HAVE_CUDA
+libcore_la_SOURCES += \
+  core/cuda/capture.c \
+  core/cuda/code.c \
+  core/cuda/device.c core/cuda/device.h \
+  core/cuda/driver.c core/cuda/driver.h \
+  core/cuda/failures.c \
+  core/cuda/graph.c \
+  core/cuda/guest.c \
+  core/cuda/host.c \
+  core/cuda/node.c \
+  core/cuda/runner.c core/cuda/runner.h
+else
+libcore_la_SOURCES += core/cuda/absent.c
+endif

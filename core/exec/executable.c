@@ -17,11 +17,14 @@ static void destroy(stitch__object *object) {
   stitch_program *program = exe->program;
   stitch__visit visit;
   bool entered = stitch__device_enter(device, &visit, &exe->recorder.error) == STITCH_OK;
+  bool finished;
+  if (exe->runner && device->backend->finish) /* again, in case the wait of the release failed */
+    device->backend->finish(exe->runner, true, &finished, &exe->recorder.error);
   stitch__recorder_free(&exe->recorder);
-  if (exe->runner) device->backend->close_runner(exe->runner);
   for (size_t i = 0; i < exe->work.site_count; i++)
     stitch__site_destroy(&exe->work.sites[i], program->allocator);
   stitch__object_release(exe->work.arena);
+  if (exe->runner) device->backend->close_runner(exe->runner);
   for (size_t i = 0; i < exe->attachments.count; i++)
     stitch__detach(exe->attachments.items[i]);
   if (entered) stitch__device_leave(device, &visit);

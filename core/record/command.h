@@ -34,6 +34,7 @@ typedef union stitch__command_params {
     void *function;
     uint32_t grid[3], block[3], cluster[3];
     uint32_t flags, shared_bytes;
+    uint32_t param_bytes; /* its arguments without their tail padding */
   } kernel;
   struct {
     void *to;

@@ -46,10 +46,18 @@ static stitch_status append(stitch__recorder *recorder, stitch__command command)
              : out_of_memory(recorder);
 }
 
-stitch_status stitch__recorder_add(stitch__recorder *recorder, const stitch__command *command) {
-  stitch_status status = append(recorder, *command);
-  if (status != STITCH_OK) stitch__commands_release(command, 1);
-  return status;
+stitch_status stitch__recorder_status(const stitch__recorder *recorder, stitch_error *error) {
+  if (recorder->status != STITCH_OK) *error = recorder->error;
+  return recorder->status;
+}
+
+stitch_status stitch__recorder_add_object(stitch__recorder *recorder, stitch__command_kind kind,
+                                          stitch__object *object, stitch_error *error) {
+  stitch__command command = blank_command(kind);
+  command.as.object = object;
+  command.enabled = true;
+  if (append(recorder, command) == STITCH_OK) stitch__ref(&object->refs);
+  return stitch__recorder_status(recorder, error);
 }
 
 static stitch_status record_task(stitch_recorder *api, const stitch_task *given) {
@@ -174,8 +182,7 @@ stitch_status stitch__recorder_run_hook(stitch__recorder *recorder, const stitch
   stitch_status status =
       (updating ? site->impl->update : site->impl->record)(call, &recorder->api, error);
   stitch__handler_leave(site->call->handler);
-  if (recorder->status != STITCH_OK)
-    return STITCH__FAIL(error, recorder->status, "%s", recorder->error.message);
+  STITCH__TRY(stitch__recorder_status(recorder, error));
   bool is_answer = updating ? status == STITCH_RECORD_AGAIN
                             : status == STITCH_USE_EXECUTE && site->impl->execute;
   if (status == STITCH_OK || is_answer) return status;

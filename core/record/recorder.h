@@ -23,8 +23,11 @@ void stitch__recorder_init(stitch__recorder *recorder, const stitch_allocator *a
 void stitch__recorder_begin(stitch__recorder *recorder, stitch__site *site, bool updating);
 void stitch__recorder_free(stitch__recorder *recorder);
 
-/* Copies the arguments. It takes over the reference to an object, also when it fails. */
-stitch_status stitch__recorder_add(stitch__recorder *recorder, const stitch__command *command);
+/* The first failure of this recording. */
+stitch_status stitch__recorder_status(const stitch__recorder *recorder, stitch_error *error);
+/* Adds a command that holds a reference of its own to the object. */
+stitch_status stitch__recorder_add_object(stitch__recorder *recorder, stitch__command_kind kind,
+                                          stitch__object *object, stitch_error *error);
 /* Runs a `record` or `update` hook. It may give either of the answers that are not errors. */
 stitch_status stitch__recorder_run_hook(stitch__recorder *recorder, const stitch_call *call,
                                         stitch_error *error);

@@ -48,8 +48,8 @@ static stitch_status record_execute_task(stitch__recorder *recorder, stitch_erro
   execute_args args = {site->impl->execute, stitch__site_call(site), site};
   stitch_task task = {sizeof task, site->call->handler->lock ? run_execute_locked : run_execute,
                       &args, sizeof args, 1};
-  return recorder->api.task(&recorder->api, &task) == STITCH_OK ? STITCH_OK
-                                                                : STITCH__NO_MEMORY(error);
+  recorder->api.task(&recorder->api, &task);
+  return stitch__recorder_status(recorder, error);
 }
 
 static void set_reason(stitch__site *site, stitch__reason reason) {

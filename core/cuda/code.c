@@ -1,0 +1,238 @@
+/* Loading a plugin's code images, and checking kernel launches against the card. */
+#include "cuda/device.h"
+#include "record/attachment.h"
+
+enum { MAX_ARGS_BYTES = 32764, MAX_CLUSTER_BLOCKS = 8, MAX_GRID_YZ = 65535, MAX_TAIL_PADDING = 15 };
+
+typedef struct module {
+  const void *image;
+  CUmodule handle;
+  struct module *next;
+} module;
+
+typedef struct function {
+  const void *image; /* NULL for one that the plugin loaded itself */
+  const char *name;
+  CUfunction handle;
+  size_t args_bytes; /* SIZE_MAX if the driver cannot tell */
+  int max_threads, static_shared_bytes, dynamic_shared_limit;
+  struct function *next;
+} function;
+
+typedef struct code {
+  stitch__arena arena;
+  module *modules;
+  function *functions;
+} code;
+
+void stitch__cuda_unload_code(stitch__attachment *attachment) {
+  const stitch__gpu *gpu = (stitch__gpu *)attachment->device;
+  code *loaded = attachment->code;
+  for (const module *each = loaded->modules; each; each = each->next)
+    gpu->driver.ModuleUnload(each->handle);
+  stitch__arena_free(&loaded->arena);
+  stitch__free(&gpu->base.allocator, loaded);
+}
+
+static stitch_status explain_refused_image(stitch__gpu *gpu, CUresult result, stitch_error *error) {
+  stitch_status status = stitch__gpu_check(gpu, result, "ModuleLoadData", error);
+  if (result != CUDA_ERROR_UNSUPPORTED_PTX_VERSION && result != CUDA_ERROR_NO_BINARY_FOR_GPU &&
+      result != CUDA_ERROR_INVALID_IMAGE)
+    return status;
+  int version = gpu->driver.version;
+  stitch__append(error,
+                 ". The card is sm_%d and the driver supports CUDA %d.%d: build the plugin's "
+                 "kernels for this card, "
+                 "with a toolkit no newer than that, or update the driver",
+                 gpu->base.info.compute_capability, version / 1000, version % 1000 / 10);
+  return STITCH_INCOMPATIBLE;
+}
+
+static stitch_status find_module(stitch__gpu *gpu, code *loaded, const void *image,
+                                 CUmodule *out_module, stitch_error *error) {
+  module *found = loaded->modules;
+  while (found && found->image != image)
+    found = found->next;
+  if (!found) {
+    found = STITCH__ARENA_NEW(&loaded->arena, module, 1);
+    if (!found) return STITCH__NO_MEMORY(error);
+    *found = (module){image, NULL, loaded->modules};
+    CUresult result = gpu->driver.ModuleLoadData(&found->handle, image);
+    if (result != CUDA_SUCCESS) return explain_refused_image(gpu, result, error);
+    loaded->modules = found;
+  }
+  *out_module = found->handle;
+  return STITCH_OK;
+}
+
+/* The driver refuses the first index past the last parameter. */
+static stitch_status measure_args(stitch__gpu *gpu, function *made, stitch_error *error) {
+  made->args_bytes = gpu->driver.FuncGetParamInfo ? 0 : SIZE_MAX;
+  for (size_t index = 0, offset, size; gpu->driver.FuncGetParamInfo; index++) {
+    CUresult result = gpu->driver.FuncGetParamInfo(made->handle, index, &offset, &size);
+    if (result == CUDA_ERROR_INVALID_VALUE) break;
+    STITCH__TRY(stitch__gpu_check(gpu, result, "FuncGetParamInfo", error));
+    made->args_bytes = offset + size;
+  }
+  return STITCH_OK;
+}
+
+static stitch_status load_function(stitch__gpu *gpu, code *loaded, function *made,
+                                   stitch_error *error) {
+  if (made->image) {
+    CUmodule handle = NULL;
+    STITCH__TRY(find_module(gpu, loaded, made->image, &handle, error));
+    CUresult result = gpu->driver.ModuleGetFunction(&made->handle, handle, made->name);
+    if (result == CUDA_ERROR_NOT_FOUND)
+      return STITCH__FAIL(error, STITCH_NOT_FOUND,
+                          "the image has no such kernel; is it declared extern \"C\"?");
+    STITCH__TRY(stitch__gpu_check(gpu, result, "ModuleGetFunction", error));
+  }
+  STITCH__TRY(STITCH__CU(gpu, error, FuncGetAttribute, &made->max_threads,
+                         CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, made->handle));
+  STITCH__TRY(STITCH__CU(gpu, error, FuncGetAttribute, &made->static_shared_bytes,
+                         CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, made->handle));
+  STITCH__TRY(STITCH__CU(gpu, error, FuncGetAttribute, &made->dynamic_shared_limit,
+                         CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, made->handle));
+  return measure_args(gpu, made, error);
+}
+
+static bool is_wanted(const function *known, const stitch_kernel *kernel) {
+  return known->image == kernel->image &&
+         (kernel->image ? !strcmp(known->name, kernel->name) : known->handle == kernel->function);
+}
+
+static stitch_status find_function(stitch__attachment *attachment, const stitch_kernel *kernel,
+                                   function **out_function, stitch_error *error) {
+  stitch__gpu *gpu = (stitch__gpu *)attachment->device;
+  code *loaded = attachment->code;
+  if (!loaded) {
+    loaded = attachment->code = STITCH__NEW(&gpu->base.allocator, code, 1);
+    if (!loaded) return STITCH__NO_MEMORY(error);
+    loaded->arena.allocator = &gpu->base.allocator;
+  }
+  for (*out_function = loaded->functions; *out_function; *out_function = (*out_function)->next)
+    if (is_wanted(*out_function, kernel)) return STITCH_OK;
+  function made = {kernel->image, kernel->name, kernel->function, .next = loaded->functions};
+  STITCH__TRY(load_function(gpu, loaded, &made, error));
+  made.name = stitch__arena_string(&loaded->arena, kernel->image ? kernel->name : "");
+  *out_function = stitch__arena_copy(&loaded->arena, &made, 1, sizeof made);
+  if (!made.name || !*out_function) return STITCH__NO_MEMORY(error);
+  loaded->functions = *out_function;
+  return STITCH_OK;
+}
+
+/* The limit is only ever raised, because graphs that exist rely on it. */
+static stitch_status allow_shared(stitch__gpu *gpu, function *found, size_t bytes,
+                                  stitch_error *error) {
+  if (bytes <= (size_t)found->dynamic_shared_limit) return STITCH_OK;
+  size_t most = gpu->base.info.max_shared_bytes - (size_t)found->static_shared_bytes;
+  if (bytes > most)
+    return STITCH__FAIL(error, STITCH_UNSUPPORTED,
+                        "it asks for %zu bytes of dynamic shared memory, and %s has %zu for it",
+                        bytes, gpu->name, most);
+  STITCH__TRY(STITCH__CU(gpu, error, FuncSetAttribute, found->handle,
+                         CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, (int)most));
+  found->dynamic_shared_limit = (int)most;
+  return STITCH_OK;
+}
+
+static uint64_t volume(const uint32_t sizes[3]) {
+  uint64_t area = (uint64_t)sizes[0] * sizes[1];
+  return area > UINT32_MAX ? area : area * sizes[2];
+}
+
+static stitch_status check_cluster(const stitch__gpu *gpu, const stitch__command *command,
+                                   stitch_error *error) {
+  const uint32_t *cluster = command->as.kernel.cluster, *grid = command->as.kernel.grid;
+  if (!cluster[0]) return STITCH_OK;
+  if (!gpu->has_clusters)
+    return STITCH__FAIL(error, STITCH_UNSUPPORTED,
+                        "it asks for clusters, which need sm_90; %s is sm_%d", gpu->name,
+                        gpu->base.info.compute_capability);
+  if (volume(cluster) > MAX_CLUSTER_BLOCKS || grid[0] % cluster[0] || grid[1] % cluster[1] ||
+      grid[2] % cluster[2])
+    return STITCH__FAIL(
+        error, STITCH_INVALID_ARGUMENT,
+        "its cluster %ux%ux%u must divide the grid %ux%ux%u and have at most %d blocks", cluster[0],
+        cluster[1], cluster[2], grid[0], grid[1], grid[2], MAX_CLUSTER_BLOCKS);
+  return STITCH_OK;
+}
+
+static stitch_status check_geometry(const stitch__gpu *gpu, const function *found,
+                                    const stitch__command *command, stitch_error *error) {
+  const uint32_t *grid = command->as.kernel.grid, *block = command->as.kernel.block;
+  if (grid[0] > INT32_MAX || grid[1] > MAX_GRID_YZ || grid[2] > MAX_GRID_YZ)
+    return STITCH__FAIL(error, STITCH_OUT_OF_RANGE,
+                        "its grid is %ux%ux%u, expected at most %dx%dx%d", grid[0], grid[1],
+                        grid[2], INT32_MAX, MAX_GRID_YZ, MAX_GRID_YZ);
+  if (!block[0] || volume(block) > (uint64_t)found->max_threads)
+    return STITCH__FAIL(error, STITCH_OUT_OF_RANGE,
+                        "its block is %ux%ux%u, expected 1 to %d threads", block[0], block[1],
+                        block[2], found->max_threads);
+  if (command->as.kernel.flags & ~(uint32_t)STITCH_KERNEL_COOPERATIVE)
+    return STITCH__FAIL(error, STITCH_UNSUPPORTED,
+                        "it has a flag that this version of Stitch lacks");
+  if (command->as.kernel.flags & STITCH_KERNEL_COOPERATIVE && !gpu->has_cooperative_launch)
+    return STITCH__FAIL(error, STITCH_UNSUPPORTED,
+                        "it asks for a cooperative launch, which %s lacks", gpu->name);
+  return check_cluster(gpu, command, error);
+}
+
+/* An empty launch gets the smallest valid grid: it needs a node, which is then disabled. */
+static void take_geometry(const stitch_kernel *kernel, stitch__command *command) {
+  bool clustered = kernel->cluster[0] || kernel->cluster[1] || kernel->cluster[2];
+  command->enabled = kernel->grid[0] != 0;
+  for (int axis = 0; axis < 3; axis++) {
+    uint32_t cluster = STITCH__MAX(kernel->cluster[axis], 1U);
+    command->as.kernel.cluster[axis] = clustered ? cluster : 0;
+    command->as.kernel.grid[axis] =
+        command->enabled ? STITCH__MAX(kernel->grid[axis], 1U) : cluster;
+    command->as.kernel.block[axis] =
+        axis || !command->enabled ? STITCH__MAX(kernel->block[axis], 1U) : kernel->block[0];
+  }
+  command->as.kernel.flags = kernel->flags;
+  command->as.kernel.shared_bytes = (uint32_t)kernel->shared_bytes;
+}
+
+/* A struct may end in padding that the kernel's parameters lack, and the driver wants their size.
+ */
+static stitch_status take_args(const function *found, const stitch_kernel *kernel,
+                               stitch__command *command, stitch_error *error) {
+  size_t bytes = found->args_bytes == SIZE_MAX ? kernel->args_bytes : found->args_bytes;
+  if (bytes > MAX_ARGS_BYTES || kernel->args_bytes < bytes ||
+      kernel->args_bytes > bytes + MAX_TAIL_PADDING)
+    return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT,
+                        "it was given %zu bytes of arguments, expected %zu", kernel->args_bytes,
+                        STITCH__MIN(bytes, (size_t)MAX_ARGS_BYTES));
+  command->args = (void *)kernel->args;
+  command->args_bytes = (uint32_t)kernel->args_bytes;
+  command->as.kernel.param_bytes = (uint32_t)bytes;
+  return STITCH_OK;
+}
+
+static stitch_status resolve(stitch__attachment *attachment, const stitch_kernel *kernel,
+                             stitch__command *command, stitch_error *error) {
+  stitch__gpu *gpu = (stitch__gpu *)attachment->device;
+  if (kernel->image ? !kernel->name : !kernel->function)
+    return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT,
+                        "it needs its size, and an image and a name or else a function");
+  function *found;
+  STITCH__TRY(find_function(attachment, kernel, &found, error));
+  STITCH__TRY(allow_shared(gpu, found, kernel->shared_bytes, error));
+  command->as.kernel.function = found->handle;
+  take_geometry(kernel, command);
+  STITCH__TRY(check_geometry(gpu, found, command, error));
+  return take_args(found, kernel, command, error);
+}
+
+stitch_status stitch__cuda_resolve_kernel(const stitch__site *site, const stitch_kernel *kernel,
+                                          stitch__command *command, stitch_error *error) {
+  stitch_device *device = site->attachment->device;
+  pthread_mutex_lock(&device->lock);
+  stitch_status status = resolve(site->attachment, kernel, command, error);
+  pthread_mutex_unlock(&device->lock);
+  if (status != STITCH_OK)
+    stitch__prefix(error, "kernel %s", kernel->name ? kernel->name : "with no name");
+  return status;
+}

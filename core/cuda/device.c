@@ -1,0 +1,184 @@
+#include "cuda/open.h"
+#include "cuda/runner.h"
+
+stitch_status stitch__gpu_failed(stitch__gpu *gpu, CUresult result, const char *function,
+                                 stitch_error *error) {
+  int none = CUDA_SUCCESS;
+  if (stitch__driver_error_is_sticky(result))
+    atomic_compare_exchange_strong(&gpu->sticky_error, &none, (int)result);
+  return stitch__driver_failed(&gpu->driver, result, function, error);
+}
+
+static void leave(stitch_device *device, const stitch__visit *visit) {
+  const stitch__gpu *gpu = (stitch__gpu *)device;
+  CUstreamCaptureMode mode = (CUstreamCaptureMode)visit->capture_mode;
+  CUcontext popped;
+  if (mode != CU_STREAM_CAPTURE_MODE_RELAXED) gpu->driver.ThreadExchangeStreamCaptureMode(&mode);
+  if (visit->pushed_context) gpu->driver.CtxPopCurrent(&popped);
+}
+
+static stitch_status refuse_broken(const stitch__gpu *gpu, stitch_error *error) {
+  const char *name = NULL;
+  gpu->driver.GetErrorName((CUresult)gpu->sticky_error, &name);
+  return STITCH__FAIL(error, STITCH_DEVICE_ERROR,
+                      "%s is unusable since an earlier %s (%d); the process must be restarted",
+                      gpu->name, name ? name : "error", gpu->sticky_error);
+}
+
+/* The relaxed mode lets us allocate and query while the host captures, on this thread or another.
+ */
+static stitch_status enter(stitch_device *device, stitch__visit *out_visit, stitch_error *error) {
+  stitch__gpu *gpu = (stitch__gpu *)device;
+  if (gpu->sticky_error) return refuse_broken(gpu, error);
+  CUcontext current;
+  STITCH__TRY(STITCH__CU(gpu, error, CtxGetCurrent, &current));
+  if (current != gpu->context) STITCH__TRY(STITCH__CU(gpu, error, CtxPushCurrent, gpu->context));
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  stitch_status status = STITCH__CU(gpu, error, ThreadExchangeStreamCaptureMode, &mode);
+  *out_visit = (stitch__visit){(int)mode, current != gpu->context};
+  if (status != STITCH_OK) leave(device, out_visit);
+  return status;
+}
+
+static stitch_status allocate(stitch_device *device, size_t bytes, void **out_buffer,
+                              stitch_error *error) {
+  CUdeviceptr address;
+  stitch_status status = STITCH__CU((stitch__gpu *)device, error, MemAlloc, &address, bytes);
+  if (status == STITCH_OK)
+    *out_buffer = (void *)(uintptr_t)address;
+  else
+    stitch__prefix(error, "allocating %zu bytes", bytes);
+  return status;
+}
+
+static void free_buffer(stitch_device *device, void *buffer) {
+  ((stitch__gpu *)device)->driver.MemFree((uintptr_t)buffer);
+}
+
+static stitch_status copy(stitch_device *device, void *to, const void *from, size_t bytes,
+                          stitch_error *error) {
+  stitch__gpu *gpu = (stitch__gpu *)device;
+  STITCH__TRY(
+      STITCH__CU(gpu, error, MemcpyAsync, (uintptr_t)to, (uintptr_t)from, bytes, gpu->stream));
+  return STITCH__CU(gpu, error, StreamSynchronize, gpu->stream);
+}
+
+static void close_gpu(stitch_device *device) {
+  stitch__gpu *gpu = (stitch__gpu *)device;
+  if (gpu->owns_stream) gpu->driver.StreamDestroy(gpu->stream);
+  if (gpu->owns_context) gpu->driver.DevicePrimaryCtxRelease(gpu->handle);
+  stitch__driver_close(&gpu->driver);
+  pthread_mutex_destroy(&gpu->pins_lock);
+  stitch_allocator allocator = device->allocator;
+  stitch__free(&allocator, gpu);
+}
+
+static const stitch__backend backend = {
+    .close = close_gpu,
+    .allocate = allocate,
+    .free = free_buffer,
+    .copy = copy,
+    .open_runner = stitch__cuda_open_runner,
+    .close_runner = stitch__cuda_close_runner,
+    .build = stitch__cuda_build,
+    .patch = stitch__cuda_patch,
+    .launch = stitch__cuda_launch,
+    .enter = enter,
+    .leave = leave,
+    .finish = stitch__cuda_finish,
+    .retire = stitch__cuda_retire,
+    .resolve_kernel = stitch__cuda_resolve_kernel,
+    .unload_code = stitch__cuda_unload_code,
+    .record_fallback = stitch__cuda_record_fallback,
+    .collect = stitch__cuda_collect,
+};
+
+static stitch_status retain_primary_context(stitch__gpu *gpu, int ordinal, stitch_error *error) {
+  int count;
+  STITCH__TRY(STITCH__CU(gpu, error, DeviceGetCount, &count));
+  if (ordinal >= count)
+    return STITCH__FAIL(error, STITCH_NOT_FOUND, "there is no cuda:%d; the driver sees %d GPUs",
+                        ordinal, count);
+  STITCH__TRY(STITCH__CU(gpu, error, DeviceGet, &gpu->handle, ordinal));
+  STITCH__TRY(STITCH__CU(gpu, error, DevicePrimaryCtxRetain, &gpu->context, gpu->handle));
+  gpu->owns_context = true;
+  return STITCH_OK;
+}
+
+static stitch_status find_ordinal(stitch__gpu *gpu, int wanted, stitch_error *error) {
+  STITCH__TRY(STITCH__CU(gpu, error, CtxGetDevice, &gpu->handle));
+  int ordinal = 0;
+  for (CUdevice handle;; ordinal++) {
+    STITCH__TRY(STITCH__CU(gpu, error, DeviceGet, &handle, ordinal));
+    if (handle == gpu->handle) break;
+  }
+  if (wanted >= 0 && wanted != ordinal)
+    return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT,
+                        "the context is of cuda:%d, expected cuda:%d", ordinal, wanted);
+  gpu->base.info.device = (DLDevice){kDLCUDA, ordinal};
+  return STITCH_OK;
+}
+
+static stitch_status describe(stitch__gpu *gpu, stitch_error *error) {
+  stitch_device_info *info = &gpu->base.info;
+  int major, minor, shared_bytes;
+  const struct {
+    CUdevice_attribute attribute;
+    int *value;
+  } wanted[] = {
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor},
+      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &info->multiprocessors},
+      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &shared_bytes},
+      {CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH, &gpu->has_clusters},
+      {CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH, &gpu->has_cooperative_launch},
+  };
+  for (size_t i = 0; i < STITCH__COUNT(wanted); i++)
+    STITCH__TRY(STITCH__CU(gpu, error, DeviceGetAttribute, wanted[i].value, wanted[i].attribute,
+                           gpu->handle));
+  char model[96];
+  STITCH__TRY(STITCH__CU(gpu, error, DeviceGetName, model, sizeof model, gpu->handle));
+  snprintf(gpu->name, sizeof gpu->name, "cuda:%d (%.95s)", info->device.device_id, model);
+  info->compute_capability = major * 10 + minor;
+  info->max_shared_bytes = (size_t)shared_bytes;
+  info->driver_version = gpu->driver.version;
+  memcpy(&info->get_proc_address, &gpu->driver.GetProcAddress, sizeof info->get_proc_address);
+  return STITCH__CU(gpu, error, CtxGetStreamPriorityRange, &gpu->least_priority,
+                    &gpu->greatest_priority);
+}
+
+static stitch_status set_up_in_context(stitch__gpu *gpu, int ordinal, stitch_error *error) {
+  STITCH__TRY(find_ordinal(gpu, ordinal, error));
+  STITCH__TRY(describe(gpu, error));
+  if (gpu->stream) return STITCH_OK;
+  STITCH__TRY(STITCH__CU(gpu, error, StreamCreate, &gpu->stream, CU_STREAM_NON_BLOCKING));
+  gpu->owns_stream = true;
+  return STITCH_OK;
+}
+
+static stitch_status set_up(stitch__gpu *gpu, int ordinal, stitch_error *error) {
+  STITCH__TRY(stitch__driver_open(&gpu->driver, error));
+  if (!gpu->context) STITCH__TRY(retain_primary_context(gpu, ordinal, error));
+  stitch__visit visit;
+  STITCH__TRY(enter(&gpu->base, &visit, error));
+  stitch_status status = set_up_in_context(gpu, ordinal, error);
+  leave(&gpu->base, &visit);
+  return status;
+}
+
+stitch_status stitch__cuda_open(int ordinal, const stitch_device_options *options,
+                                stitch_device **out_device, stitch_error *error) {
+  stitch__gpu *gpu = STITCH__NEW(&options->allocator, stitch__gpu, 1);
+  if (!gpu) return STITCH__NO_MEMORY(error);
+  *gpu =
+      (stitch__gpu){.base = {&backend, {sizeof(stitch_device_info), gpu->name}, options->allocator},
+                    .context = options->cuda_context,
+                    .stream = options->cuda_stream,
+                    .pins_lock = PTHREAD_MUTEX_INITIALIZER};
+  stitch_status status = set_up(gpu, ordinal, error);
+  if (status == STITCH_OK)
+    *out_device = &gpu->base;
+  else
+    close_gpu(&gpu->base);
+  return status;
+}

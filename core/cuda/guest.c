@@ -1,0 +1,127 @@
+/* Joining a capture of the host's. A graph cannot be launched there, so a snapshot of ours becomes
+ * a child of the host's, with a pin that keeps alive all that the snapshot uses. */
+#include "cuda/runner.h"
+
+typedef struct stitch__pin {
+  stitch__gpu *gpu;
+  atomic_bool finished;
+  struct stitch__pin *next;
+  STITCH__VECTOR(stitch__object *) held; /* the executable first, since the others need it */
+} pin;
+
+/* Runs on a thread of the driver's, where CUDA may not be called: stitch__cuda_collect does the
+ * rest. */
+static void CUDA_CB mark_finished(void *argument) {
+  pin *done = argument;
+  done->gpu->finished_pins++;
+  done->finished = true;
+}
+
+static void free_pin(pin *done) {
+  const stitch_allocator *allocator = &done->gpu->base.allocator;
+  while (done->held.count)
+    stitch__object_release(done->held.items[--done->held.count]);
+  stitch__free(allocator, done->held.items);
+  stitch__free(allocator, done);
+}
+
+static pin *take_finished(stitch__gpu *gpu) {
+  pthread_mutex_lock(&gpu->pins_lock);
+  pin **link = &gpu->pins;
+  while (*link && !(*link)->finished)
+    link = &(*link)->next;
+  pin *done = *link;
+  if (done) {
+    *link = done->next;
+    gpu->finished_pins--;
+  }
+  pthread_mutex_unlock(&gpu->pins_lock);
+  return done;
+}
+
+void stitch__cuda_collect(stitch_device *device) {
+  stitch__gpu *gpu = (stitch__gpu *)device;
+  for (pin *done; gpu->finished_pins && (done = take_finished(gpu));)
+    free_pin(done);
+}
+
+static bool hold(pin *made, stitch__object *object) {
+  if (!object) return true;
+  if (!STITCH__PUSH(&made->gpu->base.allocator, &made->held, object)) return false;
+  stitch__ref(&object->refs);
+  return true;
+}
+
+static bool hold_all(pin *made, const stitch__work *work) {
+  bool held = hold(made, work->owner) && hold(made, work->arena);
+  for (size_t i = 0; i < work->site_count; i++)
+    for (size_t j = 0; j < work->sites[i].command_count; j++)
+      held = held && hold(made, stitch__command_object(&work->sites[i].commands[j]));
+  return held;
+}
+
+static stitch_status pin_to(stitch__runner *runner, CUgraph hosts, stitch_error *error) {
+  stitch__gpu *gpu = runner->gpu;
+  pin *made = STITCH__NEW(&gpu->base.allocator, pin, 1);
+  if (!made) return STITCH__NO_MEMORY(error);
+  made->gpu = gpu;
+  CUuserObject object;
+  stitch_status status = hold_all(made, runner->work)
+                             ? STITCH__CU(gpu, error, UserObjectCreate, &object, made,
+                                          mark_finished, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC)
+                             : STITCH__NO_MEMORY(error);
+  if (status != STITCH_OK) {
+    free_pin(made);
+    return status;
+  }
+  pthread_mutex_lock(&gpu->pins_lock);
+  made->next = gpu->pins;
+  gpu->pins = made;
+  pthread_mutex_unlock(&gpu->pins_lock);
+  status =
+      STITCH__CU(gpu, error, GraphRetainUserObject, hosts, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
+  if (status != STITCH_OK) gpu->driver.UserObjectRelease(object, 1);
+  return status;
+}
+
+static stitch_status append_child(stitch__runner *runner, CUstream stream, CUgraph child,
+                                  stitch_error *error) {
+  stitch__gpu *gpu = runner->gpu;
+  CUstreamCaptureStatus state;
+  CUgraph hosts;
+  const CUgraphNode *after;
+  size_t after_count;
+  STITCH__TRY(STITCH__CU(gpu, error, StreamGetCaptureInfo, stream, &state, NULL, &hosts, &after,
+                         &after_count));
+  if (state != CU_STREAM_CAPTURE_STATUS_ACTIVE)
+    return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT,
+                        "the stream's capture was spoilt by an earlier error");
+  STITCH__TRY(pin_to(runner, hosts, error));
+  CUgraphNode node;
+  STITCH__TRY(STITCH__CU(gpu, error, GraphAddChildGraphNode, &node, hosts,
+                         after_count ? after : NULL, after_count, child));
+  return STITCH__CU(gpu, error, StreamUpdateCaptureDependencies, stream, &node, 1,
+                    CU_STREAM_SET_CAPTURE_DEPENDENCIES);
+}
+
+static stitch_status check_is_one_graph(const stitch__runner *runner, stitch_error *error) {
+  if (runner->work->eager)
+    return STITCH__FAIL(error, STITCH_UNSUPPORTED,
+                        "an eager executable cannot join a stream's capture");
+  if (runner->graphs->segments.count == 1) return STITCH_OK;
+  stitch__set_message(
+      error,
+      "it is not capturable and splits the graph, so the program cannot join a stream's capture");
+  stitch__blame_site(runner->work, runner->graphs->segments.items[0].end, error);
+  return STITCH_UNSUPPORTED;
+}
+
+stitch_status stitch__cuda_join_capture(stitch__runner *runner, CUstream stream,
+                                        stitch_error *error) {
+  STITCH__TRY(check_is_one_graph(runner, error));
+  CUgraph child;
+  STITCH__TRY(stitch__cuda_snapshot(runner, &child, error));
+  stitch_status status = append_child(runner, stream, child, error);
+  runner->gpu->driver.GraphDestroy(child);
+  return status;
+}

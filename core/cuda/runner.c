@@ -1,0 +1,206 @@
+/* Launches: their order, and what must outlive them. */
+#include "cuda/runner.h"
+
+#if __has_include(<nvtx3/nvToolsExt.h>)
+#include <nvtx3/nvToolsExt.h>
+#else
+#define nvtxRangePushA(name) ((void)(name))
+#define nvtxRangePop() ((void)0)
+#endif
+
+static void release_retired(stitch__runner *runner) {
+  size_t kept = 0;
+  for (size_t i = 0; i < runner->retired.count; i++) {
+    stitch__retired retired = runner->retired.items[i];
+    if (retired.launch <= runner->finished)
+      stitch__object_release(retired.object);
+    else
+      runner->retired.items[kept++] = retired;
+  }
+  runner->retired.count = kept;
+}
+
+static void mark_finished(stitch__runner *runner, uint64_t launch) {
+  runner->finished = launch;
+  release_retired(runner);
+}
+
+static stitch_status wait_for_launches(stitch__runner *runner, stitch_error *error) {
+  if (runner->finished == runner->launched) return STITCH_OK;
+  STITCH__TRY(STITCH__CU(runner->gpu, error, EventSynchronize, runner->last));
+  mark_finished(runner, runner->launched);
+  return STITCH_OK;
+}
+
+static stitch_status poll_event(stitch__runner *runner, CUevent event, uint64_t launch,
+                                stitch_error *error) {
+  if (launch <= runner->finished) return STITCH_OK;
+  CUresult result = runner->gpu->driver.EventQuery(event);
+  if (result == CUDA_SUCCESS) mark_finished(runner, launch);
+  return result == CUDA_ERROR_NOT_READY
+             ? STITCH_OK
+             : stitch__gpu_check(runner->gpu, result, "EventQuery", error);
+}
+
+static bool defer_release(stitch__runner *runner, stitch__object *object, uint64_t launch) {
+  return STITCH__PUSH(runner->work->allocator, &runner->retired, (stitch__retired){object, launch});
+}
+
+void stitch__cuda_retire(stitch__runner *runner, stitch__object *object) {
+  if (runner->finished < runner->launched && defer_release(runner, object, runner->launched))
+    return;
+  stitch_error unwanted;
+  wait_for_launches(runner, &unwanted);
+  stitch__object_release(object);
+}
+
+void stitch__cuda_close_runner(stitch__runner *runner) {
+  const stitch__driver *driver = &runner->gpu->driver;
+  stitch_error unwanted;
+  wait_for_launches(runner, &unwanted);
+  mark_finished(runner, UINT64_MAX);
+  stitch__object_release((stitch__object *)runner->graphs);
+  if (runner->placeholder) driver->MemFree(runner->placeholder);
+  if (runner->capture_stream) driver->StreamDestroy(runner->capture_stream);
+  if (runner->last) driver->EventDestroy(runner->last);
+  if (runner->fence) driver->EventDestroy(runner->fence);
+  stitch__failures_close(runner);
+  stitch__free(runner->work->allocator, runner->retired.items);
+  stitch__free(runner->work->allocator, runner);
+}
+
+stitch_status stitch__cuda_open_runner(stitch__work *work, stitch__runner **out_runner,
+                                       stitch_error *error) {
+  stitch__runner *runner = STITCH__NEW(work->allocator, stitch__runner, 1);
+  if (!runner) return STITCH__NO_MEMORY(error);
+  *runner =
+      (stitch__runner){work, (stitch__gpu *)work->device, .failure_lock = PTHREAD_MUTEX_INITIALIZER,
+                       .failed_site = STITCH__NONE};
+  stitch_status status =
+      STITCH__CU(runner->gpu, error, EventCreate, &runner->last, CU_EVENT_DISABLE_TIMING);
+  if (status == STITCH_OK)
+    status = STITCH__CU(runner->gpu, error, EventCreate, &runner->fence, CU_EVENT_DISABLE_TIMING);
+  if (status == STITCH_OK) status = stitch__failures_open(runner, error);
+  if (status == STITCH_OK)
+    *out_runner = runner;
+  else
+    stitch__cuda_close_runner(runner);
+  return status;
+}
+
+stitch_status stitch__cuda_finish(stitch__runner *runner, bool block, bool *out_finished,
+                                  stitch_error *error) {
+  STITCH__TRY(block ? wait_for_launches(runner, error)
+                    : poll_event(runner, runner->last, runner->launched, error));
+  stitch__cuda_collect(&runner->gpu->base);
+  *out_finished = runner->finished == runner->launched;
+  return *out_finished ? stitch__failures_report(runner, error) : STITCH_OK;
+}
+
+static stitch_status issue_commands(stitch__runner *runner, const stitch__site *site,
+                                    CUstream stream, stitch_error *error) {
+  for (size_t i = 0; i < site->command_count; i++) {
+    stitch__object *object = stitch__command_object(&site->commands[i]);
+    if (object && !defer_release(runner, object, runner->launched)) return STITCH__NO_MEMORY(error);
+    if (object) stitch__ref(&object->refs);
+    if (site->commands[i].enabled)
+      STITCH__TRY(stitch__node_issue(runner, stream, &site->commands[i], error));
+  }
+  return STITCH_OK;
+}
+
+static stitch_status run_eagerly(stitch__runner *runner, uint32_t index, CUstream stream,
+                                 stitch_error *error) {
+  const stitch__site *site = &runner->work->sites[index];
+  stitch_call call = stitch__site_call(site);
+  call.stream = stream;
+  if (runner->work->trace) nvtxRangePushA(site->call->handler_name);
+  stitch_status status = site->entry == STITCH_ENTRY_SPLIT
+                             ? stitch__site_execute(site, &call, error)
+                             : issue_commands(runner, site, stream, error);
+  if (runner->work->trace) nvtxRangePop();
+  if (status != STITCH_OK) stitch__blame_site(runner->work, index, error);
+  return status;
+}
+
+static stitch_status launch_graph(stitch__runner *runner, CUgraphExec exec, CUstream stream,
+                                  stitch_error *error) {
+  if (runner->work->trace) nvtxRangePushA("stitch graph");
+  stitch_status status = STITCH__CU(runner->gpu, error, GraphLaunch, exec, stream);
+  if (runner->work->trace) nvtxRangePop();
+  return status;
+}
+
+static stitch_status enqueue(stitch__runner *runner, CUstream stream, stitch_error *error) {
+  const stitch__work *work = runner->work;
+  for (uint32_t i = 0; work->eager && i < work->site_count; i++)
+    STITCH__TRY(run_eagerly(runner, i, stream, error));
+  for (size_t i = 0; !work->eager && i < runner->graphs->segments.count; i++) {
+    const stitch__segment *segment = &runner->graphs->segments.items[i];
+    if (segment->exec) STITCH__TRY(launch_graph(runner, segment->exec, stream, error));
+    if (segment->end < work->site_count)
+      STITCH__TRY(run_eagerly(runner, segment->end, stream, error));
+  }
+  return STITCH_OK;
+}
+
+/* Marks the end of the launch, also of one that failed half way. */
+static stitch_status mark_end(stitch__runner *runner, CUstream stream, stitch_error *error) {
+  stitch__gpu *gpu = runner->gpu;
+  stitch_status status = STITCH__CU(gpu, error, EventRecord, runner->last, stream);
+  if (status != STITCH_OK) { /* nothing would tell us later that it has finished */
+    gpu->driver.StreamSynchronize(stream);
+    return status;
+  }
+  bool needs_fence = runner->retired.count && runner->fenced <= runner->finished;
+  if (needs_fence && gpu->driver.EventRecord(runner->fence, stream) == CUDA_SUCCESS)
+    runner->fenced = runner->launched;
+  return STITCH_OK;
+}
+
+static stitch_status check_stream(stitch__runner *runner, CUstream stream, stitch_error *error) {
+  if (stream == runner->checked_stream) return STITCH_OK;
+  CUcontext context;
+  STITCH__TRY(STITCH__CU(runner->gpu, error, StreamGetCtx, stream, &context));
+  if (context != runner->gpu->context)
+    return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT,
+                        "the stream belongs to another context than that of %s", runner->gpu->name);
+  runner->checked_stream = stream;
+  return STITCH_OK;
+}
+
+static stitch_status settle_earlier_launches(stitch__runner *runner, CUstream stream,
+                                             stitch_error *error) {
+  stitch__cuda_collect(&runner->gpu->base);
+  STITCH__TRY(poll_event(runner, runner->fence, runner->fenced, error));
+  if (stitch__failures_seen(runner)) {
+    STITCH__TRY(wait_for_launches(runner, error));
+    stitch_status status = stitch__failures_report(runner, error);
+    stitch__prefix(error, "an earlier launch failed");
+    STITCH__TRY(status);
+  }
+  /* The driver itself orders the launches of one graph, whatever their streams. */
+  if (runner->finished == runner->launched || runner->self_ordered) return STITCH_OK;
+  return STITCH__CU(runner->gpu, error, StreamWaitEvent, stream, runner->last,
+                    CU_EVENT_WAIT_DEFAULT);
+}
+
+stitch_status stitch__cuda_launch(stitch__runner *runner, void *given_stream, stitch_error *error) {
+  CUstream stream = given_stream ? given_stream : runner->gpu->stream;
+  CUstreamCaptureStatus capture;
+  STITCH__TRY(STITCH__CU(runner->gpu, error, StreamIsCapturing, stream, &capture));
+  if (capture != CU_STREAM_CAPTURE_STATUS_NONE)
+    return stitch__cuda_join_capture(runner, stream, error);
+  STITCH__TRY(check_stream(runner, stream, error));
+  STITCH__TRY(settle_earlier_launches(runner, stream, error));
+  runner->launched++;
+  stitch_status status = enqueue(runner, stream, error);
+  /* A graph that was not launched did not put this stream behind its earlier launches. */
+  if (status != STITCH_OK && runner->self_ordered)
+    runner->gpu->driver.StreamWaitEvent(stream, runner->last, CU_EVENT_WAIT_DEFAULT);
+  runner->self_ordered =
+      status == STITCH_OK && !runner->work->eager && runner->graphs->segments.count == 1;
+  stitch_error later;
+  stitch_status marked = mark_end(runner, stream, status == STITCH_OK ? error : &later);
+  return status == STITCH_OK ? marked : status;
+}
