@@ -41,8 +41,13 @@ static pin *take_finished(stitch__gpu *gpu) {
 
 void stitch__cuda_collect(stitch_device *device) {
   stitch__gpu *gpu = (stitch__gpu *)device;
-  for (pin *done; gpu->finished_pins && (done = take_finished(gpu));)
+  if (!gpu->finished_pins) return;
+  stitch__visit visit;
+  stitch_error unwanted;
+  bool entered = device->backend->enter(device, &visit, &unwanted) == STITCH_OK;
+  for (pin *done; (done = take_finished(gpu));)
     free_pin(done);
+  if (entered) device->backend->leave(device, &visit);
 }
 
 static bool hold(pin *made, stitch__object *object) {
