@@ -11,9 +11,9 @@ static inline double now_ns(void) {
   return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
 }
 
-static inline void report_sample(const char *work, const char *contender, double value,
+static inline void report_sample(const char *work, const char *contender, double amount,
                                  const char *unit) {
-  printf("sample\t%s\t%s\t%.6g\t%s\n", work, contender, value, unit);
+  printf("sample\t%s\t%s\t%.6g\t%s\n", work, contender, amount, unit);
 }
 
 static inline void report_target(const char *work, const char *a, const char *b,

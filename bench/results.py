@@ -74,11 +74,15 @@ class Results:
         names = [name for name in (target.a, target.b) if name != "-"]
         if not all(name in contenders for name in names):
             return None
-        centre = statistics.fmean if target.limit.startswith("mean") else statistics.median
-        a, *b = (float(centre(contenders[name].values)) for name in names)
-        if not b:
-            return a
-        return a / b[0] if b[0] else math.inf
+        a = contenders[target.a].values
+        b = contenders[target.b].values if target.b != "-" else [1.0]
+        if not all(b):
+            return math.inf
+        if target.limit.startswith("mean"):
+            return statistics.fmean(a) / statistics.fmean(b)
+        if len(a) == len(b):  # round by round, which cancels the machine's slow spells
+            return statistics.median(x / y for x, y in zip(a, b))
+        return statistics.median(a) / statistics.median(b)
 
     def markdown(self) -> str:
         lines = ["| Work | Ratio | Measured | Target | Verdict |", "|---|---|--:|---|---|"]

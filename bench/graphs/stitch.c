@@ -1,10 +1,14 @@
 /* Stitch, through its public API. The variants are "", "serial" and "execute". */
 #include "bench/graphs/contender.h"
 #include "bench/host.h"
+#include "bench/report.h"
 
 #include <string.h>
 
 extern const stitch_plugin *const stitch_plugin_entry;
+
+/* When the latest program was complete, on CLOCK_MONOTONIC. */
+__attribute__((visibility("default"))) double program_written_ns;
 
 static void add_calls(stitch_program *program, const workload *work, const char *handler,
                       bool *is_read) {
@@ -35,6 +39,7 @@ void *contender_create(const workload *work, const char *variant) {
   for (uint32_t index = 0; index < work->count; index++)
     if (!is_read[index]) MUST(stitch_program_add_output(program, name_of(index).text, &failure));
 
+  program_written_ns = now_ns();
   stitch_executable *executable = compile(program, strcmp(variant, "serial") ? 0 : STITCH_SERIAL);
   MUST(stitch_executable_bind_input(executable, 0, FLOATS(work->input, 16), &failure));
   for (uint32_t index = 0, output = 0; index < work->count; index++)

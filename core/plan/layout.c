@@ -10,7 +10,7 @@ typedef struct stitch__life {
 } life;
 
 /* The life of the buffer behind an access, or NULL if the access touches no byte of the arena. */
-static life *life_behind(const stitch__layout *layout, uint32_t access_index) {
+static inline life *life_behind(const stitch__layout *layout, uint32_t access_index) {
   const stitch__access *access = &layout->problem->accesses[access_index];
   const stitch__buffer *buffer = &layout->problem->buffers[access->buffer];
   if (!buffer->in_arena || !buffer->bytes || access->start >= access->end) return NULL;
