@@ -1,0 +1,1 @@
+libcore_la_SOURCES += core/xla/abi.h
