@@ -27,10 +27,10 @@ def own_python(folders: list[Path], results: Results) -> str:
     home = BUILD / "bench" / "venv"
     if not lists:
         return sys.executable
-    if not (home / "bin" / "pip").exists():
-        if subprocess.run([sys.executable, "-m", "venv", home], check=False).returncode:
-            results.skips.append("Python peers: no virtual environment (Debian: python3-venv)")
-            return sys.executable
+    create = [sys.executable, "-m", "venv", str(home)]
+    if not (home / "bin" / "pip").exists() and subprocess.run(create, check=False).returncode:
+        results.skips.append("Python peers: no virtual environment (Debian: python3-venv)")
+        return sys.executable
     for path in lists:
         say(f"installing the packages of {path.parent.name}")
         install = [str(home / "bin" / "pip"), "install", "--quiet", "--requirement", str(path)]

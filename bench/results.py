@@ -81,7 +81,7 @@ class Results:
         if target.limit.startswith("mean"):
             return statistics.fmean(a) / statistics.fmean(b)
         if len(a) == len(b):  # round by round, which cancels the machine's slow spells
-            return statistics.median(x / y for x, y in zip(a, b))
+            return statistics.median(x / y for x, y in zip(a, b, strict=True))
         return statistics.median(a) / statistics.median(b)
 
     def markdown(self) -> str:
@@ -92,7 +92,11 @@ class Results:
             shown = "" if value is None else figure(value) if math.isfinite(value) else "infinite"
             verdict = "not run" if value is None else target.verdict(value)
             lines.append(f"| {target.work} | {ratio} | {shown} | {target.limit} | {verdict} |")
-        lines += ["", "| Work | Contender | Median | Middle half | Rounds |", "|---|---|--:|--:|--:|"]
+        lines += [
+            "",
+            "| Work | Contender | Median | Middle half | Rounds |",
+            "|---|---|--:|--:|--:|",
+        ]
         for work, contenders in self.works.items():
             for index, (name, series) in enumerate(contenders.items()):
                 low, high = series.quartiles
@@ -125,11 +129,12 @@ def bar(name: str, series: Series, y: int, scale: float) -> str:
     """The median, with a line across the middle half."""
     left = 250
     low, high = (left + scale * value for value in series.quartiles)
+    label = escape(f"{figure(series.median)} {series.unit}")
     colour = "#0969da" if name.startswith("Stitch") else "#afb8c1"
     return (
         f'<text x="{left - 8}" y="{y + 11}" text-anchor="end">{escape(name)}</text>'
         f'<rect x="{left}" y="{y}" width="{max(scale * series.median, 1):.1f}" height="14" '
         f'fill="{colour}"/>'
         f'<path d="M{low:.1f} {y + 7}H{high:.1f}" stroke="#1f2328"/>'
-        f'<text x="{high + 6:.1f}" y="{y + 11}">{figure(series.median)} {escape(series.unit)}</text>'
+        f'<text x="{high + 6:.1f}" y="{y + 11}">{label}</text>'
     )

@@ -9,6 +9,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 from typing import Protocol
 
@@ -18,7 +19,11 @@ HERE = Path(__file__).resolve().parent
 BUILT = Path(os.environ["STITCH_BUILD_DIR"]) / "bench" / "graphs"
 LIBS = BUILT / ".libs"
 PEERS = Path(os.environ.get("BENCH_PEERS") or BUILT / "peers")
-CONDA_PACKAGES = {"taskflow": "taskflow", "tbb": "tbb-devel", "onnxruntime": "onnxruntime-cpp=*=*cpu"}
+CONDA_PACKAGES = {
+    "taskflow": "taskflow",
+    "tbb": "tbb-devel",
+    "onnxruntime": "onnxruntime-cpp=*=*cpu",
+}
 
 
 class UnavailableError(Exception):
@@ -130,7 +135,7 @@ def onnx_chain(count: int) -> bytes:
         return b""
     helper = onnx.helper
     names = ["input", *(f"v{i}" for i in range(1, count)), "output"]
-    nodes = [helper.make_node("AddOne", [a], [b], domain="bench") for a, b in zip(names, names[1:])]
+    nodes = [helper.make_node("AddOne", [a], [b], domain="bench") for a, b in pairwise(names)]
     types = [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [16]) for name in names]
     graph = helper.make_graph(nodes, "chain", types[:1], types[-1:], value_info=types[1:-1])
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid("bench", 1)]

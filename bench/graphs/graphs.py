@@ -69,7 +69,9 @@ class Entry:
     def take_turn(self, title: str) -> None:
         time.sleep(0.003)  # so that the threads of the one before are asleep
         seconds = seconds_of(self.graph, self.times)
-        report("sample", title, self.name, 1e9 * seconds / self.times / self.work.count, "ns a task")
+        report(
+            "sample", title, self.name, 1e9 * seconds / self.times / self.work.count, "ns a task"
+        )
 
 
 @contextlib.contextmanager

@@ -42,8 +42,9 @@ static stitch_status record(const stitch_call *call, stitch_recorder *recorder,
                             stitch_error *error) {
   (void)error;
   task args = task_of_call(call);
-  return recorder->task(recorder, STITCH_TASK(.run = *(stitch_task_fn *const *)call->data,
-                                              .args = &args, .args_bytes = sizeof args, .tiles = 1));
+  return recorder->task(recorder,
+                        STITCH_TASK(.run = *(stitch_task_fn *const *)call->data, .args = &args,
+                                    .args_bytes = sizeof args, .tiles = 1));
 }
 
 static stitch_status execute_add_one(const stitch_call *call, stitch_error *error) {

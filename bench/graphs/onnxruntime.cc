@@ -17,12 +17,24 @@ struct kernel {
 };
 
 struct custom_operator : Ort::CustomOpBase<custom_operator, kernel> {
-  void *CreateKernel(const OrtApi &, const OrtKernelInfo *) const { return new kernel; }
-  const char *GetName() const { return "AddOne"; }
-  size_t GetInputTypeCount() const { return 1; }
-  size_t GetOutputTypeCount() const { return 1; }
-  auto GetInputType(size_t) const { return ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT; }
-  auto GetOutputType(size_t) const { return ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT; }
+  void *CreateKernel(const OrtApi &, const OrtKernelInfo *) const {
+    return new kernel;
+  }
+  const char *GetName() const {
+    return "AddOne";
+  }
+  size_t GetInputTypeCount() const {
+    return 1;
+  }
+  size_t GetOutputTypeCount() const {
+    return 1;
+  }
+  auto GetInputType(size_t) const {
+    return ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT;
+  }
+  auto GetOutputType(size_t) const {
+    return ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT;
+  }
 };
 
 struct graph {
@@ -45,7 +57,8 @@ void *contender_create(const workload *work, const char *) {
   made->domain.Add(&made->add_one);
   Ort::SessionOptions options;
   options.SetIntraOpNumThreads(1).Add(made->domain);
-  options.SetGraphOptimizationLevel(ORT_DISABLE_ALL); // there is nothing to find, and it builds sooner
+  options.SetGraphOptimizationLevel(
+      ORT_DISABLE_ALL); // there is nothing to find, and it builds sooner
   made->session = Ort::Session(*environment, work->model, work->model_bytes, options);
   made->input = tensor_at(work->input);
   made->output = tensor_at(&work->results[work->places[work->count - 1]]);

@@ -52,7 +52,9 @@ class Workload:
     def __init__(self, shape: Shape, steps: int | None, model: bytes = b"") -> None:
         self.count = len(shape)
         self.steps = ctypes.c_uint64(steps or 0)
-        edges = [task for row in shape for task in (row + [NO_TASK] * MOST_OPERANDS)[:MOST_OPERANDS]]
+        edges = [
+            task for row in shape for task in (row + [NO_TASK] * MOST_OPERANDS)[:MOST_OPERANDS]
+        ]
         # A chain goes back and forth between two values, as it would if written by hand.
         is_chain = shape == chain(self.count)
         places = [task % 2 if is_chain else task for task in range(self.count)]

@@ -14,5 +14,6 @@ static ffi::Error handle(ffi::Buffer<ffi::F32> operand, ffi::ResultBuffer<ffi::F
 }
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(
-    xla_add_one, handle, ffi::Ffi::Bind().Arg<ffi::Buffer<ffi::F32>>().Ret<ffi::Buffer<ffi::F32>>());
+    xla_add_one, handle,
+    ffi::Ffi::Bind().Arg<ffi::Buffer<ffi::F32>>().Ret<ffi::Buffer<ffi::F32>>());
 #endif

@@ -46,8 +46,8 @@ static double fan_in(stitch_program *program, uint32_t calls) {
   return calls;
 }
 
-/* Layers in which each call reads one to three results of the layer before. Such sums soon overflow,
- * so the output is made from the first result alone. */
+/* Layers in which each call reads one to three results of the layer before. Such sums soon
+ * overflow, so the output is made from the first result alone. */
 static double dag(stitch_program *program, uint32_t calls) {
   uint64_t seed = 1;
   for (uint32_t i = 0; i < calls - 1; i++) {
@@ -71,8 +71,8 @@ static double views(stitch_program *program, uint32_t calls) {
     value_name name = name_of(i);
     snprintf(range, sizeof range, "%u:%u", i, i + 1);
     MUST(stitch_program_add_slice(program, name.text, "x", 0, range, &failure));
-    MUST(stitch_program_add_call(program, STITCH_CALL("scale.bump", .args = STITCH_NAMES(name.text)),
-                                 &failure));
+    MUST(stitch_program_add_call(
+        program, STITCH_CALL("scale.bump", .args = STITCH_NAMES(name.text)), &failure));
   }
   for (uint32_t i = calls / 2; i < calls; i++)
     add_sum(program, STITCH_NAMES("x"), i, 1);

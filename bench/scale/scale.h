@@ -5,7 +5,8 @@
 #include <stitch/stitch.h>
 
 /* Values are vectors of floats. `scale.sum` sets the first element of a result of `length` elements
- * to 1 plus the first elements of its operands. `scale.bump` adds 1 to that of a mutated operand. */
+ * to 1 plus the first elements of its operands. `scale.bump` adds 1 to that of a mutated operand.
+ */
 extern const stitch_plugin *const scale_plugin;
 
 /* Adds a `scale.sum` of `args`, whose result is named for `index`. */

@@ -7,7 +7,8 @@
 
 enum { ROUNDS = 15 };
 
-/* Chains from the input "x", interleaved. The output ends the last of them. `length_of` may be NULL. */
+/* Chains from the input "x", interleaved. The output ends the last of them. `length_of` may be
+ * NULL. */
 static stitch_executable *chains(uint32_t count, uint32_t calls, int64_t (*length_of)(uint32_t),
                                  const float *input, float *output) {
   stitch_program *program = new_program(scale_plugin);
@@ -87,7 +88,8 @@ static double helpers_cpu_ns(void) {
 
 /* A first launch of two long chains is shared, so it leaves a helper behind. */
 void measure_idleness(void) {
-  static const char *const work = "An idle executable", *idle = "helper's CPU time from 10 to 110 ms";
+  static const char *const work = "An idle executable",
+                           *idle = "helper's CPU time from 10 to 110 ms";
   for (int round = 0; round < 5; round++) {
     float input = 0, output;
     double before_ns = helpers_cpu_ns();

@@ -86,7 +86,8 @@ static void add_strand(cutter *self, stretch strand) {
   if (is_alone) self->is_open = false;
   for (uint32_t place = strand.start; place < strand.end; place++) {
     bool is_split = strand.has_split && is_worth_splitting(self, node_at(clusters, place));
-    if (!self->is_open || is_split || priority_at(clusters, place) != priority_at(clusters, place - 1))
+    if (!self->is_open || is_split ||
+        priority_at(clusters, place) != priority_at(clusters, place - 1))
       clusters->items[clusters->count++] =
           (stitch__cluster){.first_place = place, .is_split = is_split};
     clusters->cluster_of[clusters->levels->order[place]] = clusters->count - 1;

@@ -22,9 +22,8 @@ typedef struct stitch__dispatcher {
 
 /* Takes a zeroed dispatcher, and leaves it without clusters. Fails for lack of memory. Free also
  * then, which zeroes it again. */
-bool stitch__dispatcher_init(stitch__dispatcher *self, stitch__pool *pool,
-                             stitch__nodes *nodes, const stitch__levels *levels,
-                             bool has_priorities);
+bool stitch__dispatcher_init(stitch__dispatcher *self, stitch__pool *pool, stitch__nodes *nodes,
+                             const stitch__levels *levels, bool has_priorities);
 void stitch__dispatcher_free(stitch__dispatcher *self, const stitch_allocator *allocator);
 
 /* Cuts the clusters, if there are none or the estimates have moved far since. */

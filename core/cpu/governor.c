@@ -6,9 +6,9 @@
 #define COARSE_NODE_NS 100000.0
 #define LONGEST_CALIBRATION_NS 5e7
 #define MEASURING_NS_PER_NODE 100.0
-#define WORTHWHILE 0.9          /* a shared launch must take at most this part of one alone */
-#define TOLERATED_DEBT_NS 3e5   /* enough to wake the helpers and warm their caches */
-#define MOST_SAVED_NS 1e7       /* enough to outlast a few lost time slices */
+#define WORTHWHILE 0.9        /* a shared launch must take at most this part of one alone */
+#define TOLERATED_DEBT_NS 3e5 /* enough to wake the helpers and warm their caches */
+#define MOST_SAVED_NS 1e7     /* enough to outlast a few lost time slices */
 #define LONGEST_PAUSE_NS 2e9
 
 enum {
@@ -33,8 +33,7 @@ static double alone_ns(const stitch__governor *governor, stitch__estimate estima
 
 bool stitch__governor_allows_sharing(const stitch__governor *governor, stitch__estimate estimate) {
   return governor->stage != STITCH__CALIBRATE && governor->pause_ns <= 0 &&
-         !governor->audit_launches &&
-         alone_ns(governor, estimate) >= STITCH__SHORTEST_SHARED_NS;
+         !governor->audit_launches && alone_ns(governor, estimate) >= STITCH__SHORTEST_SHARED_NS;
 }
 
 /* Once sharing has lost too much, launches run alone for many times that loss. */

@@ -34,7 +34,8 @@ static void refresh_node(stitch__nodes *nodes, uint32_t index, const stitch__com
   stitch__node *node = &nodes->items[index];
   size_t tiles = stitch__command_tiles(command);
   bool is_direct = tiles == 1 && command->kind == STITCH__TASK && !nodes->work->trace;
-  nodes->shortcuts[index] = (stitch__shortcut){is_direct ? command->as.task.run : NULL, command->args};
+  nodes->shortcuts[index] =
+      (stitch__shortcut){is_direct ? command->as.task.run : NULL, command->args};
   if (tiles) {
     float hint_ns = (float)stitch__command_hint_ns(command);
     revise(nodes, node, tiles, estimate(nodes, node, tiles, hint_ns));
@@ -144,8 +145,8 @@ static stitch__piece piece_of(const stitch__nodes *nodes, uint32_t index, size_t
 void stitch__nodes_run_tiles(stitch__nodes *nodes, uint32_t index, size_t first_tile,
                              size_t end_tile, size_t worker) {
   if (first_tile == end_tile) return;
-  uint64_t spent_ns = stitch__piece_run(nodes->outcome, piece_of(nodes, index, first_tile, end_tile),
-                                        worker, nodes->measuring);
+  uint64_t spent_ns = stitch__piece_run(
+      nodes->outcome, piece_of(nodes, index, first_tile, end_tile), worker, nodes->measuring);
   if (nodes->measuring)
     atomic_fetch_add_explicit(&nodes->items[index].spent_ns, spent_ns, memory_order_relaxed);
 }

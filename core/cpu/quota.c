@@ -68,7 +68,8 @@ size_t stitch__usable_cpus(const char *root) {
     char *controllers = strsep(&line, ":");
     if (!line) continue;
     bool version_2 = !controllers[0];
-    size_t quota = version_2 || names_cpu(controllers) ? tightest_quota(root, line, version_2) : cpus;
+    size_t quota =
+        version_2 || names_cpu(controllers) ? tightest_quota(root, line, version_2) : cpus;
     cpus = STITCH__MIN(cpus, quota);
   }
   return STITCH__MAX(cpus, (size_t)1);

@@ -11,6 +11,9 @@
 #define LONGEST_SPAN 0.85
 
 struct stitch__runner {
+  /* Helpers poll these two. */
+  alignas(STITCH__CACHE_LINE) stitch__dispatcher dispatcher;
+  stitch__eager eager;
   stitch__work *work;
   stitch__pool *pool;
   bool has_helpers;
@@ -18,10 +21,7 @@ struct stitch__runner {
   stitch__nodes nodes;
   stitch__levels levels;
   stitch__governor governor;
-  /* Helpers poll these two. */
-  alignas(STITCH__CACHE_LINE) stitch__dispatcher dispatcher;
-  alignas(STITCH__CACHE_LINE) stitch__eager eager;
-  stitch__outcome outcome;
+  stitch__outcome outcome; /* last, since its message need not be zeroed */
 };
 
 stitch_status stitch__cpu_open_runner(stitch__work *work, stitch__runner **out_runner,

@@ -67,7 +67,8 @@ bool stitch__order_add(stitch__order *order, uint32_t earlier) {
   return true;
 }
 
-/* Extends the oldest chain that ends at a predecessor, so that a program's spine stays one chain. */
+/* Extends the oldest chain that ends at a predecessor, so that a program's spine stays one chain.
+ */
 static void join_chain(stitch__order *order, const uint32_t *predecessors, size_t count) {
   uint32_t oldest = order->call;
   for (size_t i = 0; i < count; i++) {

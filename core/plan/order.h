@@ -1,8 +1,8 @@
 /* The edges between calls, made one call at a time, and what they imply.
  *
  * Each call has a bit for each of the STITCH__EXACT_CALLS calls before it, which says whether that
- * one is an ancestor. Farther back, only paths along a chain are known. So an answer of "ordered" is
- * always true, and in a program that fits the window so is an answer of "not ordered". */
+ * one is an ancestor. Farther back, only paths along a chain are known. So an answer of "ordered"
+ * is always true, and in a program that fits the window so is an answer of "not ordered". */
 #ifndef STITCH_PLAN_ORDER_H
 #define STITCH_PLAN_ORDER_H
 

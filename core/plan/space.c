@@ -162,7 +162,8 @@ static gap gap_around(stitch__space *space, const search *wanted, uint32_t block
   uint32_t length = 1;
   blocks[block].seen = space->searches;
   for (int side = 0; side < 2; side++) {
-    for (uint32_t next; can_take(space, wanted, next = blocks[found.block[side]].neighbour[side]);) {
+    for (uint32_t next;
+         can_take(space, wanted, next = blocks[found.block[side]].neighbour[side]);) {
       if (!wanted->ordered_only && length > LONG_LIST &&
           found.end - found.start >= 2 * wanted->footprint)
         break;

@@ -67,7 +67,8 @@ static stitch_status run_probe(const void *args, size_t tile, size_t worker, sti
   if (task->meeting) meet(r, task->meeting);
   if (task->also) task->also(task, worker);
   if (task->busy_ns)
-    for (uint64_t end_ns = stitch__now_ns() + task->busy_ns; stitch__now_ns() < end_ns;) {}
+    for (uint64_t end_ns = stitch__now_ns() + task->busy_ns; stitch__now_ns() < end_ns;) {
+    }
   atomic_fetch_and_explicit(&task->busy_workers, ~mine, memory_order_relaxed);
   if (task->failing_tiles >> tile & 1)
     return stitch_fail(error, STITCH_OUT_OF_RANGE, "probe %td, tile %zu.", task->call - r->calls,

@@ -191,7 +191,8 @@ Test(schedule, a_trace_has_each_call_that_ran_with_its_times) {
     task(0)->busy_ns = 100000;
     task(1)->tiles = 0;
     order(0, 2);
-    r.options = (stitch_executable_options){sizeof r.options, eager ? STITCH_EAGER : 0, trace, &seen};
+    r.options =
+        (stitch_executable_options){sizeof r.options, eager ? STITCH_EAGER : 0, trace, &seen};
     build(2);
     for (int round = 0; round < 10; round++)
       launch();

@@ -48,8 +48,9 @@ uint32_t apply(sketch *s, uint32_t a, uint32_t b, uint64_t bytes, uint32_t may_r
 }
 
 static uint32_t touch_at_random(sketch *s, uint64_t *seed, uint32_t known, uint32_t reach) {
-  uint32_t buffer = random_below(seed, 6) ? known - 1 - random_below(seed, STITCH__MIN(known, reach))
-                                          : random_below(seed, random_below(seed, 2) ? 3 : known);
+  uint32_t buffer = random_below(seed, 6)
+                        ? known - 1 - random_below(seed, STITCH__MIN(known, reach))
+                        : random_below(seed, random_below(seed, 2) ? 3 : known);
   uint64_t bytes = s->buffers.items[buffer].bytes, start = 0, end = bytes;
   if (bytes && (buffer < 3 || !random_below(seed, 3))) {
     start = random_below(seed, (uint32_t)bytes);
