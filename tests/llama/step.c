@@ -49,7 +49,7 @@ static void close_model(fixture *f, uint64_t launches) {
     cr_assert_eq(driver->violations(), 0, "%s", driver->last_violation());
   }
 #else
-  (void)f;
+  (void)f, (void)launches;
 #endif
   llama_decoder_close(&decoder);
   llama_model_close(&model);

@@ -105,7 +105,7 @@ static size_t element_bytes(const array *values) {
 }
 
 DLTensor *array_upload(fixture *f, const array *values, size_t offset) {
-  void *data = malloc((size_t)(values->count + 1) * element_bytes(values));
+  void *data = malloc((size_t)values->count * element_bytes(values) + 1);
   for (int64_t i = 0; i < values->count; i++)
     put(data, values->type.dtype, i, values->at[i]);
   DLTensor *tensor = tensor_new_at(f, &values->type, data, offset * element_bytes(values));
