@@ -107,7 +107,7 @@ TEST_ON_EACH(binary, several_tiles) {
       {"f32[35001]", "f32[35001]", "f32[35001]"},
       {"f32[11003,1]", "f32[3]", "f32[11003,3]"},
   };
-  for (size_t index = 0; index < (f->is_cuda ? 1 : COUNT(cases)); index++)
+  for (size_t index = 0; index < COUNT(cases); index++)
     check_shapes(f, 3, cases[index]);
 }
 

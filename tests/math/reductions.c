@@ -92,9 +92,8 @@ TEST_ON_EACH(reductions, odd_and_empty_sizes) {
 TEST_ON_EACH(reductions, several_parts) {
   static const char *const types[] = {"f32[2,35003]", "f32[131,601]", "f32[23003,3]",
                                       "f32[41,5,401]"};
-  static const char *const cuda_types[] = {"f32[2,8209]", "f32[1201,15]"};
-  for (size_t index = 0; index < (f->is_cuda ? COUNT(cuda_types) : COUNT(types)); index++)
-    check_both(f, random_floats(f, type_parse((f->is_cuda ? cuda_types : types)[index]), -1, 2));
+  for (size_t index = 0; index < COUNT(types); index++)
+    check_both(f, random_floats(f, type_parse(types[index]), -1, 2));
 }
 
 /* Draws each element from the first `kinds` values, so that there are ties everywhere. */
@@ -113,7 +112,7 @@ static DLTensor *few_values(fixture *f, const char *type, uint32_t kinds) {
 TEST_ON_EACH(reductions, ties_infinities_and_nans) {
   for (uint32_t kinds = 1; kinds <= 8; kinds++)
     check_both(f, few_values(f, "f32[3,133]", kinds));
-  check_argmax(f, few_values(f, f->is_cuda ? "f32[17001]" : "f32[70001]", 4), 0);
+  check_argmax(f, few_values(f, "f32[70001]", 4), 0);
 }
 
 TEST_ON_BOTH(reductions, argmax_of_no_rows_is_empty) {

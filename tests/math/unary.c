@@ -103,7 +103,7 @@ TEST_ON_EACH(unary, odd_and_empty_sizes) {
 }
 
 TEST_ON_EACH(unary, several_tiles) {
-  check_all(f, random_floats(f, type_parse(f->is_cuda ? "f32[5003]" : "f32[40003]"), -15, 15));
+  check_all(f, random_floats(f, type_parse("f32[40003]"), -15, 15));
 }
 
 TEST_ON_EACH(unary, every_magnitude_and_nans) {
