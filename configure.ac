@@ -36,10 +36,12 @@ PKG_CHECK_MODULES([OPENBLAS], [openblas], [have_openblas=yes], [have_openblas=no
 AM_CONDITIONAL([HAVE_OPENBLAS], [test "$have_openblas" = yes])
 
 STITCH_CHECK_CUDA
+m4_include([python/python.m4])
+STITCH_CHECK_PYTHON
 STITCH_BUILD_FLAGS
 
 AC_SUBST([plugindir], ['${libdir}/stitch/plugins'])
 AC_CONFIG_FILES([Makefile stitch.pc])
 AC_OUTPUT
 
-AC_MSG_NOTICE([CUDA: $have_cuda, blas plugin: $have_openblas, tests: $have_criterion])
+AC_MSG_NOTICE([CUDA: $have_cuda, blas plugin: $have_openblas, Python: $have_python, tests: $have_criterion])
