@@ -65,7 +65,11 @@ static stitch_status copy(stitch_device *device, void *to, const void *from, siz
 
 static void close_gpu(stitch_device *device) {
   stitch__gpu *gpu = (stitch__gpu *)device;
-  if (gpu->owns_stream) gpu->driver.StreamDestroy(gpu->stream);
+  CUcontext popped;
+  if (gpu->owns_stream && gpu->driver.CtxPushCurrent(gpu->context) == CUDA_SUCCESS) {
+    gpu->driver.StreamDestroy(gpu->stream);
+    gpu->driver.CtxPopCurrent(&popped);
+  }
   if (gpu->owns_context) gpu->driver.DevicePrimaryCtxRelease(gpu->handle);
   stitch__driver_close(&gpu->driver);
   pthread_mutex_destroy(&gpu->pins_lock);

@@ -272,7 +272,9 @@ typedef struct stitch_kernel {
   uint32_t cluster[3]; /* in blocks; all 0 for none */
   uint32_t flags;
   size_t shared_bytes; /* dynamic shared memory, up to stitch_device_info.max_shared_bytes */
-  const void *args;    /* the kernel's parameters, laid out as the members of a struct */
+  /* The kernel's parameters, laid out as the members of a struct. Drivers before 12.4 cannot tell
+   * padding after the last one: leave it out of the size, or give the kernel one struct. */
+  const void *args;
   size_t args_bytes;
 } stitch_kernel;
 
@@ -299,7 +301,8 @@ struct stitch_recorder {
 /* ---- Migration ------------------------------------------------------------------------------- */
 
 /* A saved call on its way through one step. Attributes are as they were saved, so a reference to a
- * parameter has the type STITCH_ATTR_PARAM. The first failure sticks, as in a recorder. */
+ * parameter has the type STITCH_ATTR_PARAM. In a file written by hand, one may be absent, or be an
+ * integer in place of a float or the reverse. The first failure sticks, as in a recorder. */
 typedef struct stitch_migration stitch_migration;
 struct stitch_migration {
   size_t size;
@@ -315,10 +318,12 @@ struct stitch_migration {
   /* These two fail if the attribute is absent. */
   stitch_status (*rename)(stitch_migration *step, const char *name, const char *new_name);
   stitch_status (*remove)(stitch_migration *step, const char *name);
-  /* Position i gets what stood at order[i], or with -1 is left out. Nothing may be dropped. */
+  /* Position i gets what stood at order[i], or is left out if nothing did, as with -1. Nothing
+   * may be dropped. */
   stitch_status (*reorder_operands)(stitch_migration *step, const int32_t *order, size_t count);
   stitch_status (*reorder_results)(stitch_migration *step, const int32_t *order, size_t count);
-  /* The call becomes one of `handler` at `version`, and migrates on from there. */
+  /* The call becomes one of `handler` at `version`, and migrates on from there. A downgrade
+   * to version 0 does this, back to the handler's predecessor. */
   stitch_status (*hand_over)(stitch_migration *step, const char *handler, uint32_t version);
 };
 

@@ -183,7 +183,7 @@ stitch_status stitch_program_find(const stitch_program *program, stitch_part par
 
 typedef struct stitch_target {
   const char *handler;
-  uint32_t version;
+  uint32_t version; /* 0: the reader lacks it, so its calls go back to its predecessor */
 } stitch_target;
 
 typedef struct stitch_format_options {
