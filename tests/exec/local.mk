@@ -1,0 +1,18 @@
+if HAVE_CRITERION
+check_LTLIBRARIES += tests/exec/libfixtures.la
+tests_exec_libfixtures_la_SOURCES = tests/exec/handlers.c tests/exec/handlers.h tests/exec/mix.h \
+  tests/exec/rig.c tests/exec/rig.h
+
+check_PROGRAMS += tests/exec/exec.test
+TESTS += tests/exec/exec.test
+tests_exec_exec_test_SOURCES = tests/exec/bindings.c tests/exec/embedding.c tests/exec/property.c \
+  tests/exec/ranges.c tests/exec/replay.c
+tests_exec_exec_test_LDADD = tests/exec/libfixtures.la $(TEST_LIBS)
+if HAVE_CUDA
+tests_exec_exec_test_SOURCES += tests/exec/cuda_entries.c tests/exec/cuda_guest.c
+tests/exec/handlers.lo: tests/exec/kernels.fatbin
+tests/exec/kernels.fatbin: tests/exec/mix.h
+endif
+endif
+EXTRA_DIST += tests/exec/kernels.cu
+CLEANFILES += tests/exec/kernels.fatbin

@@ -1,0 +1,31 @@
+/* The plugin "t", with a handler for each way into a graph. All values are u32.
+ *
+ *   t.mix_WAY(a, b?; k) -> a + 3 b + k      t.bump_WAY(a mutated, b?; k): a += 3 b + k
+ *   t.check(a; limit), t.check_host(a; limit): fail if an element reaches the limit
+ *   t.log(; k): a side effect that appends k to handlers_seen.log
+ *   t.liar(a) -> a: claims to be capturable, and waits
+ *   t.launch(; shared, cluster, cooperative, kernel) -> u32[4], on CUDA only
+ *   t.spread(a) -> u32[bound of a - size of a]: grows as its operand shrinks
+ *   t.gather(a strided) -> a, on the CPU only */
+#ifndef TESTS_EXEC_HANDLERS_H
+#define TESTS_EXEC_HANDLERS_H
+
+#include <stdatomic.h>
+#include <stitch/plugin.h>
+
+/* recorded: one command. updated: has `update`, and a kernel for aligned results. staged: several
+ * commands through scratch, which peaks at 3 elements. asking: asks for capture at odd sizes. */
+#define MIX_WAYS                                                                                   \
+  "recorded", "updated", "staged", "captured", "asking", "split", "host", "host_recorded"
+enum { MIX_WAY_COUNT = 8, SPREAD_TOTAL = 100 };
+
+extern const stitch_plugin *const *const fixture_plugins;
+
+extern struct handlers_seen {
+  _Atomic int records, updates, executes, live_states, live_devices, logged;
+  int64_t log[64];
+  char metadata[3]
+               [32]; /* the key "tag" of the call, first operand and first result of a t.gather */
+} handlers_seen;
+
+#endif
