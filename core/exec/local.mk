@@ -1,6 +1,7 @@
 libcore_la_SOURCES += \
   core/exec/arena.c \
   core/exec/bind.c \
+  core/exec/compare.c core/exec/compare.h \
   core/exec/device.c core/exec/device.h \
   core/exec/executable.c core/exec/executable.h \
   core/exec/invoke.c \
@@ -10,4 +11,5 @@ libcore_la_SOURCES += \
   core/exec/ranges.c core/exec/ranges.h \
   core/exec/resize.c \
   core/exec/sites.c \
-  core/exec/users.c core/exec/users.h
+  core/exec/users.c core/exec/users.h \
+  core/exec/verify.c
