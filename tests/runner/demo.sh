@@ -29,4 +29,12 @@ test_a_wrong_answer_is_caught() {
   holds stderr "from NumPy"
 }
 
+test_the_command_in_the_manual() {
+  local page=$STITCH_SOURCE_DIR/docs/tools.md command
+  command=$(sed -n 's/^\$ //p' "$page")
+  ln -s "$STITCH_SOURCE_DIR/examples" .
+  PATH=$STITCH_BUILD_DIR:$PATH exits 0 bash -c "$command"
+  equal "$(tail -n 1 stdout)" "$(grep '^digits:' "$page")"
+}
+
 run_tests

@@ -62,7 +62,7 @@ doubled='y: f32[2,3,4] = [0, 2, 4, 6, 8, 10, 12, 14, ...]  min 0  max 46  mean 2
 
 test_every_schedule_gives_the_same_output() {
   scale_program
-  for option in --schedule={serial,concurrent} --eager --small-arena --strict --threads=3; do
+  for option in --schedule={serial,concurrent} --eager --small-arena --strict --verify --threads=3; do
     exits 0 run --input "$plain" --set gain=2 "$option"
     equal "$(cat stdout)" "$doubled"
   done
@@ -72,8 +72,8 @@ test_every_schedule_gives_the_same_output() {
 test_cuda_gives_the_same_output() {
   scale_program
   need_cuda
-  exits 0 "$tool" p.json --input "$plain" --set gain=2 --trace trace.json --repeat 2
-  holds stderr "device cuda:0"
+  exits 0 "$tool" p.json --input "$plain" --set gain=2 --verify --trace trace.json --repeat 2
+  holds stderr "device cuda:0" verified
   equal "$(cat stdout)" "$doubled"
   equal "$(grep -c '"name":"launch"' trace.json)" 2
   exits 0 run --device cuda --input "x=$files/empty.npy" --output-dir .
@@ -108,7 +108,7 @@ END
 test_mutated_input_carries_over_and_its_file_stays() {
   bump_program
   cp "$files/scalar.npy" x.npy
-  exits 0 run --input x=x.npy --repeat 3 --set step=2.0 --set down=true --save-mutated
+  exits 0 run --input x=x.npy --repeat 3 --set step=2.0 --set down=true --verify --save-mutated
   equal "$(cat stdout)" $'x: f32[] = -3.5\ny: f32[] = 3.5'
   exits 0 run --input x=x.npy --output-dir .
   cmp x.npy "$files/scalar.npy"
@@ -133,6 +133,17 @@ test_named_input_beats_a_collection_and_two_collections_clash() {
   holds stdout "f32[0,3,4]"
   exits 1 run --inputs "$files/mixed.safetensors" --inputs "$files/unaligned.safetensors"
   holds stderr '"x" is in both' mixed.safetensors unaligned.safetensors
+}
+
+test_verify_names_the_call_that_differs() {
+  cat >p.json <<END
+{"stitch": 1, "inputs": [{"name": "x", "type": "f32[2,3,4]"}],
+ "calls": [{"handler": "fixture.drift", "args": ["x"], "results": ["h"]},
+           {"handler": "math.neg", "args": ["h"], "results": ["y"]}], "outputs": ["y"]}
+END
+  exits 1 run --input "$plain" --verify --output-dir out
+  holds stderr fixture.drift
+  [ ! -e out ]
 }
 
 test_bad_input_is_named_and_nothing_is_written() {
@@ -183,6 +194,7 @@ other.json|unexpected argument "other.json"
 --device gpu|cpu, cuda or cuda:N
 --input x.npy|NAME=FILE.npy
 --set a=1 --set a=2|twice for "a"
+--verify --eager|--verify checks a graph
 END
 }
 
@@ -251,7 +263,7 @@ END
 test_trace_has_a_track_for_each_thread_and_keeps_metadata_as_text() {
   local note='"\"\\ <b>\u001b[2J\n é"'
   scale_program y ", \"name\": \"first\", \"metadata\": {\"note\": $note}"
-  exits 0 run --input "$plain" --threads 2 --repeat 3 --trace trace.json
+  exits 0 run --input "$plain" --threads 2 --repeat 3 --verify --trace trace.json
   python_checks trace.json <<END
 events = data["traceEvents"]
 tracks = {event["tid"] for event in events if event["name"] == "thread_name"}
@@ -271,6 +283,15 @@ test_colour_only_on_a_terminal() {
   equal "$(escapes TERM=xterm NO_COLOR=1)" 0
   exits 1 "$tool" $'\033[2J.json'
   holds stderr '\x1b[2J.json'
+}
+
+test_help_and_manual_name_the_same_options() {
+  options() { grep -Eo -- '--[a-z][a-z-]+' | sort -u; }
+  exits 0 "$tool" --help
+  holds stdout Examples:
+  equal "$(sed 's/\\-/-/g' "$STITCH_SOURCE_DIR/tools/run/ffi-run.1" | options)" "$(options <stdout)"
+  exits 0 "$tool" --version
+  holds stdout "ffi-run (Stitch) "
 }
 
 test_completion() {

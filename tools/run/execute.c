@@ -113,6 +113,10 @@ static void report(const tool *t, const job *j, observations *seen) {
 
 static stitch_status run_steps(tool *t, job *j, observations *seen) {
   RETURN_IF_FAILED(set_up(t, j, seen));
+  if (j->request->verify) {
+    RETURN_IF_FAILED_IN(stitch_executable_verify(j->executable, j->error), j->error, "--verify");
+    tool_note(t, "verified: the graph gives what the calls give one by one");
+  }
   RETURN_IF_FAILED(launch(j, seen));
   RETURN_IF_FAILED(fetch_results(j));
   RETURN_IF_FAILED(save_files(j, seen));

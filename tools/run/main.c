@@ -56,6 +56,7 @@ int main(int argc, char **argv) {
       {"eager", NULL, "run the calls one by one, with no graph", .flag = &r.eager},
       {"small-arena", NULL, "give up concurrency where that saves memory", .flag = &r.small_arena},
       {"strict", NULL, "refuse any capture, host node, split or rebuild", .flag = &r.strict},
+      {"verify", NULL, "first compare the graph with an eager run", .flag = &r.verify},
       {"repeat", "N", "launch N times; mutated inputs carry over", .integer = &r.repeat, .least = 1,
        .most = 1000000000000},
       {"stats", "FILE.json", "write counts and times; - is standard output", .text = &r.stats_path},
