@@ -4,7 +4,7 @@ set -u
 
 llama=$STITCH_BUILD_DIR/examples/llama/llama
 model=${STITCH_TEST_MODEL:-}
-cuda_steps=${STITCH_TEST_CUDA_STEPS:-6}
+cuda_steps=${STITCH_TEST_CUDA_STEPS:-25}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 count=0

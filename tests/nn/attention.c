@@ -91,7 +91,7 @@ TEST_EVERYWHERE(attention, matches_the_reference) {
 
 TEST_EVERYWHERE(attention, long_contexts) {
   for (int64_t size = 8; size <= 24; size += 16) {
-    problem p = problem_new((sizes){3, 2, 1, size, 3, f->is_cuda ? 600 : 5000}, false);
+    problem p = problem_new((sizes){3, 2, 1, size, 3, 5000}, false);
     p.operands[POSITIONS]->at[0] = (double)p.n.capacity - 1;
     p.operands[POSITIONS]->at[1] = 256;
     check(f, p);

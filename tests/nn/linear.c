@@ -68,8 +68,8 @@ TEST_EVERYWHERE(linear, matches_the_reference) {
 }
 
 TEST_EVERYWHERE(linear, large) {
-  check_size(f, (const int64_t[]){1, f->is_cuda ? 9 : 259, 1031}, STITCH_BF16, true);
-  check_size(f, (const int64_t[]){f->is_cuda ? 9 : 131, 67, 259}, STITCH_F32, true);
+  check_size(f, (const int64_t[]){1, 259, 1031}, STITCH_BF16, true);
+  check_size(f, (const int64_t[]){131, 67, 259}, STITCH_F32, true);
 }
 
 TEST_EVERYWHERE(linear, infinities_and_nans) {

@@ -54,7 +54,7 @@ TEST_EVERYWHERE(rms_norm, matches_the_reference) {
       check(f, array_random(STITCH_F32, 2, sizes[i]),
             array_random(weight_dtypes[dtype], SHAPE(sizes[i][1])), 0.125);
   check(f, array_random(STITCH_F32, SHAPE(2, 3, 7)), array_random(STITCH_F32, SHAPE(7)), 0);
-  const int64_t width = f->is_cuda ? 9001 : 100003;
+  const int64_t width = 100003;
   check(f, array_random(STITCH_F32, SHAPE(3, width)), array_random(STITCH_F16, SHAPE(width)), 1e-5);
 }
 

@@ -23,7 +23,7 @@ static void check(fixture *f, array *x, array *positions, array *factors, double
 
 TEST_EVERYWHERE(rope, matches_the_reference) {
   const int64_t shapes[][3] = {{0, 2, 4}, {2, 0, 4},  {2, 3, 0},   {1, 1, 2},
-                               {3, 8, 8}, {2, 3, 38}, {2, 5, 128}, {f->is_cuda ? 9 : 301, 7, 70}};
+                               {3, 8, 8}, {2, 3, 38}, {2, 5, 128}, {301, 7, 70}};
   for (size_t i = 0; i < COUNT(shapes); i++) {
     array *x = array_random(STITCH_F32, 3, shapes[i]);
     array *factors = array_random(STITCH_F32, SHAPE(shapes[i][2] / 2));

@@ -61,9 +61,9 @@ TEST_EVERYWHERE(softmax, matches_the_reference_on_every_axis) {
   for (size_t i = 0; i < COUNT(shapes); i++)
     for (int axis = -1; axis < 2; axis++)
       check(f, array_random(STITCH_F32, 3, shapes[i]), axis);
-  check(f, array_random(STITCH_F32, SHAPE(f->is_cuda ? 9001 : 128257)), 0);
-  check(f, array_random(STITCH_F32, SHAPE(f->is_cuda ? 31 : 601, 259)), -2);
-  check(f, array_random(STITCH_F32, SHAPE(f->is_cuda ? 31 : 601, 259)), 1);
+  check(f, array_random(STITCH_F32, SHAPE(128257)), 0);
+  check(f, array_random(STITCH_F32, SHAPE(601, 259)), -2);
+  check(f, array_random(STITCH_F32, SHAPE(601, 259)), 1);
 }
 
 TEST_EVERYWHERE(softmax, infinities_nans_and_extremes) {
