@@ -1,5 +1,12 @@
 #include "products.h"
 
+/* Unrolling keeps the sums in registers. Under the sanitizers it only makes the build slow. */
+#ifdef __SANITIZE_ADDRESS__
+enum { UNROLLED = 1 };
+#else
+enum { UNROLLED = 4 };
+#endif
+
 #define ISA_BODY "plugins/nn/products_loops.h"
 #include "plugins/common/each_isa.h"
 

@@ -44,13 +44,13 @@ VEC_INLINE vec ISA(fold_groups)(const vec quads[QUADS]) {
 VEC_INLINE void ISA(quad_step)(vec sums[][4], const float *x, int rows, int64_t width,
                                const struct floats lines[4], int64_t column, int64_t left) {
   vec inputs[QUADS];
-#pragma GCC unroll 4
+#pragma GCC unroll UNROLLED
   for (int row = 0; row < rows; row++)
     inputs[row] = load_lanes(x + row * width + column, left);
-#pragma GCC unroll 4
+#pragma GCC unroll UNROLLED
   for (int line = 0; line < 4; line++) {
     vec weights = load_floats(lines[line], column, left);
-#pragma GCC unroll 4
+#pragma GCC unroll UNROLLED
     for (int row = 0; row < rows; row++)
       sums[row][line] = vec_fma(inputs[row], weights, sums[row][line]);
   }
@@ -61,7 +61,7 @@ VEC_INLINE void ISA(quad_step)(vec sums[][4], const float *x, int rows, int64_t 
 VEC_INLINE void ISA(prefetch)(const struct dots *dots, struct floats matrix, int64_t column) {
   const int64_t element = floats_element_bytes(matrix);
   const uintptr_t ahead = (uintptr_t)matrix.data + dots->prefetch_bytes + 4 * column * element;
-#pragma GCC unroll 4
+#pragma GCC unroll UNROLLED
   for (int64_t offset = 0; offset < 4 * VEC_LANES * element; offset += 64)
     __builtin_prefetch((const void *)(ahead + offset));
 }
@@ -72,7 +72,7 @@ VEC_INLINE void ISA(make_quads)(const struct dots *dots, vec *quads, const float
                                 struct floats matrix, int64_t matrix_rows) {
   const int64_t width = dots->width;
   struct floats lines[4];
-#pragma GCC unroll 4
+#pragma GCC unroll UNROLLED
   for (int line = 0; line < 4; line++)
     lines[line] = floats_from(matrix, min_i64(line, matrix_rows - 1) * width);
   vec sums[QUADS][4] = {0};
@@ -85,7 +85,7 @@ VEC_INLINE void ISA(make_quads)(const struct dots *dots, vec *quads, const float
     ISA(prefetch)(dots, matrix, column);
     ISA(quad_step)(sums, x, rows, width, lines, column, width % VEC_LANES);
   }
-#pragma GCC unroll 4
+#pragma GCC unroll UNROLLED
   for (int row = 0; row < rows; row++)
     quads[row] = ISA(fold_quad)(sums[row]);
 }
@@ -94,7 +94,7 @@ VEC_INLINE void ISA(make_quads)(const struct dots *dots, vec *quads, const float
 VEC_INLINE vec ISA(dot_block)(const struct dots *dots, const float *x, struct floats matrix,
                               int64_t matrix_rows) {
   vec quads[QUADS] = {0};
-#pragma GCC unroll 4
+#pragma GCC unroll UNROLLED
   for (int quad = 0; quad < QUADS; quad++) {
     const struct floats rest = floats_from(matrix, 4 * quad * dots->width);
     if (4 * quad < matrix_rows)
@@ -121,7 +121,7 @@ VEC_INLINE void ISA(dot_square)(const struct dots *dots, const float *x, struct 
   float results[VEC_LANES];
   ISA(make_quads)(dots, quads, x, QUADS, matrix, matrix_rows);
   vec_store(results, ISA(fold_groups)(quads));
-#pragma GCC unroll 4
+#pragma GCC unroll UNROLLED
   for (int row = 0; row < QUADS; row++)
     memcpy(y + row * dots->y_stride, results + 4 * row, (size_t)matrix_rows * sizeof *y);
 }
@@ -150,13 +150,13 @@ VEC_INLINE void ISA(mix_wide)(const struct mix *mix, struct floats matrix, float
   vec sums[4] = {0};
   for (int64_t term = 0; term < mix->terms; term++) {
     vec factor = vec_splat(mix->factors[term * mix->factor_stride]);
-#pragma GCC unroll 4
+#pragma GCC unroll UNROLLED
     for (int i = 0; i < 4; i++)
       sums[i] =
           vec_fma(factor, load_floats(matrix, term * mix->matrix_stride + i * VEC_LANES, VEC_LANES),
                   sums[i]);
   }
-#pragma GCC unroll 4
+#pragma GCC unroll UNROLLED
   for (int i = 0; i < 4; i++)
     vec_store(out + i * VEC_LANES, vec_load(out + i * VEC_LANES) + sums[i]);
 }
@@ -173,7 +173,7 @@ VEC_INLINE void ISA(mix_narrow)(const struct mix *mix, struct floats matrix, flo
   vec sums[4] = {0};
   int64_t term = 0;
   for (; term + 4 <= mix->terms; term += 4)
-#pragma GCC unroll 4
+#pragma GCC unroll UNROLLED
     for (int i = 0; i < 4; i++)
       sums[i] = ISA(mix_term)(mix, matrix, term + i, left, sums[i]);
   for (; term < mix->terms; term++)
