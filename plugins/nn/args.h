@@ -117,8 +117,9 @@ struct rope_args {
   struct indices positions;
   float *y;
   int64_t rows, heads, pairs;
-  int64_t step, partner; /* pair i is the elements i * step and i * step + partner */
-  double ratio;          /* of each pair's frequency to that of the pair before */
+  int64_t position_count; /* the positions repeat after this many rows */
+  int64_t step, partner;  /* pair i is the elements i * step and i * step + partner */
+  double ratio;           /* of each pair's frequency to that of the pair before */
 };
 
 /* The angle of a pair in turns, from -0.5 to 0.5. In f32, far positions would lose its digits. */

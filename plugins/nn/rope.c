@@ -19,8 +19,10 @@ static stitch_status infer(const stitch_call *call, stitch_type *results, stitch
     return stitch_fail(error, STITCH_TYPE_MISMATCH,
                        "the last axis of x has the size %" PRId64 ", expected an even one",
                        nn_width(x));
-  stitch_status status = nn_expect_shape(call->operands[POSITIONS], "positions", x->ndim - 2,
-                                         x->shape, "to match x without its last two axes", error);
+  const int rank = (int)min_i64(call->operands[POSITIONS]->ndim, x->ndim - 2);
+  stitch_status status =
+      nn_expect_shape(call->operands[POSITIONS], "positions", rank, x->shape + x->ndim - 2 - rank,
+                      "to match the axes of x before its heads", error);
   if (status) return status;
   return nn_expect_shape(call->operands[FACTORS], "factors", 1, &pairs,
                          "to match half the last axis of x", error);
@@ -37,9 +39,10 @@ static stitch_status record(const stitch_call *call, stitch_recorder *recorder,
                            .factors = nn_data(call->operands[FACTORS]),
                            .positions = nn_indices(call->operands[POSITIONS]),
                            .y = call->results[0]->data,
-                           .rows = nn_leading(x, 2),
+                           .rows = stitch_elements(x) ? nn_leading(x, 2) : 0,
                            .heads = x->shape[x->ndim - 2],
                            .pairs = pairs,
+                           .position_count = stitch_elements(call->operands[POSITIONS]),
                            .step = interleaved ? 2 : 1,
                            .partner = interleaved ? 1 : pairs,
                            .ratio = pow(call->attrs[THETA].as.f, -1 / (double)max_i64(pairs, 1))};
@@ -67,6 +70,7 @@ const stitch_handler nn_rope = {
     .infer = infer,
     .cpu = STITCH_IMPL(.record = record),
     .cuda = CUDA_IMPL(.record = record),
+    .batching = STITCH_BATCH_FIRST_OPERAND,
     .samples = STITCH_SAMPLES(
         STITCH_SAMPLE(.operands = STITCH_NAMES("f32[3,4,38]", "i32[3]", ""), .low = -9, .high = 9),
         STITCH_SAMPLE(.operands = STITCH_NAMES("f32[2,3,2,6]", "i64[2,3]", "f32[3]"),

@@ -37,7 +37,7 @@ VEC_INLINE void ISA(turn_neighbours)(const float *x, float *y, int64_t count, ve
 }
 
 VEC_INLINE void ISA(turn_row)(const struct rope_args *args, int64_t row) {
-  int64_t position = indices_get(args->positions, row);
+  int64_t position = indices_get(args->positions, row % args->position_count);
   for (int64_t pair = 0; pair < args->pairs; pair += VEC_LANES) {
     int64_t count = min_i64(args->pairs - pair, VEC_LANES);
     vec turns = {0}, sine, cosine;

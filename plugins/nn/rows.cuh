@@ -87,7 +87,7 @@ KERNEL nn_softmax_columns(const softmax_args args) {
 KERNEL nn_rope(const rope_args args) {
   for (int64_t head = blockIdx.x * blockDim.y + threadIdx.y; head < args.rows * args.heads;
        head += gridDim.x * blockDim.y) {
-    const int64_t position = indices_get(args.positions, head / args.heads);
+    const int64_t position = indices_get(args.positions, head / args.heads % args.position_count);
     for (int64_t pair = threadIdx.x; pair < args.pairs; pair += blockDim.x) {
       float sine, cosine;
       sincospif(2 * rope_turns(&args, position, pair), &sine, &cosine);

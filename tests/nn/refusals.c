@@ -33,6 +33,7 @@ static void wrong_types(fixture *f) {
       {"nn.embedding", TYPES("f32[2]", "f32[3,4]"), one, {"ids", "i32"}},
       {"nn.embedding", TYPES("i32[1,1,1,1,1,1,1,1]", "f32[3,4]"), one, {"rank 8", "at most 7"}},
       {"nn.rope", TYPES("f32[2,3,5]", "i32[2]"), one, {"size 5", "even"}},
+      {"nn.rope", TYPES("f32[2,3,4]", "i32[2,3]"), one, {"positions", "expected [2]"}},
       {"nn.rope", TYPES("f32[2,3,4]", "i32[3]"), one, {"positions", "[2]"}},
       {"nn.rope", TYPES("f32[2,3,4]", "i32[2]", "f32[4]"), one, {"factors", "[2]"}},
   };

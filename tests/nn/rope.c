@@ -5,7 +5,7 @@ static void check(fixture *f, array *x, array *positions, array *factors, double
   const int64_t size = x->type.shape[x->type.rank - 1], heads = x->type.shape[x->type.rank - 2];
   array *y = array_like(x), *expected = array_like(x);
   for (int64_t at = 0; at < x->count; at += size) {
-    const int64_t row = at / size / heads;
+    const int64_t row = at / size / heads % positions->count;
     for (int64_t pair = 0; pair < size / 2; pair++) {
       double angle = positions->at[row] * pow(theta, -2.0 * (double)pair / (double)size);
       if (factors != &absent) angle *= factors->at[pair];
@@ -35,6 +35,12 @@ TEST_EVERYWHERE(rope, matches_the_reference) {
         10000, false);
   check(f, array_random(STITCH_F32, SHAPE(2, 3, 2, 6)), array_indices(STITCH_I32, 99, SHAPE(2, 3)),
         &absent, 10000, false);
+}
+
+TEST_EVERYWHERE(rope, positions_repeat_over_leading_axes) {
+  array *x = array_random(STITCH_F32, SHAPE(2, 3, 2, 6));
+  check(f, x, array_indices(STITCH_I32, 99, SHAPE(3)), &absent, 10000, false);
+  check(f, x, array_indices(STITCH_I32, 99, 0, NULL), &absent, 10000, false);
 }
 
 TEST_EVERYWHERE(rope, far_and_negative_positions_keep_their_precision) {
