@@ -26,9 +26,7 @@ static void publish(stitch__dispatcher *self, uint32_t cluster) {
 
 /* Each thread does this as it starts on a piece, so help arrives for as long as work is left. */
 static void call_for_help(stitch__dispatcher *self) {
-  if (!atomic_load_explicit(&self->is_shared, memory_order_relaxed) ||
-      !stitch__crew_has_sleepers(&self->crew))
-    return;
+  if (!stitch__crew_has_sleepers(&self->crew)) return;
   uint32_t rank = stitch__ready_first(&self->ready);
   if (rank == STITCH__NONE) return;
   uint32_t cluster = self->clusters.by_rank[rank];
@@ -116,16 +114,32 @@ static bool help(stitch__job *job, size_t worker) {
   return helped;
 }
 
-void stitch__dispatcher_run(stitch__dispatcher *self, bool shared) {
-  const stitch__clusters *clusters = &self->clusters;
-  const uint32_t *roots = clusters->successors + clusters->items[clusters->count].first_successor;
-  atomic_store_explicit(&self->is_shared, shared, memory_order_relaxed);
-  atomic_store(&self->crew.unfinished, clusters->sink_count);
-  for (uint32_t i = 0; i < clusters->root_count; i++)
-    publish(self, roots[i]);
-  uint32_t ticket = shared ? stitch__pool_offer(self->crew.pool, &self->crew.job) : STITCH__NONE;
+static const uint32_t *roots_of(const stitch__clusters *clusters) {
+  return clusters->successors + clusters->items[clusters->count].first_successor;
+}
+
+void stitch__dispatcher_run(stitch__dispatcher *self) {
+  atomic_store(&self->crew.unfinished, self->clusters.sink_count);
+  for (uint32_t i = 0; i < self->clusters.root_count; i++)
+    publish(self, roots_of(&self->clusters)[i]);
+  uint32_t ticket = stitch__pool_offer(self->crew.pool, &self->crew.job);
   stitch__crew_lead(&self->crew);
   stitch__pool_withdraw(self->crew.pool, ticket);
+}
+
+void stitch__dispatcher_rehearse(stitch__dispatcher *self, uint32_t *out_nodes) {
+  const stitch__clusters *clusters = &self->clusters;
+  for (uint32_t i = 0; i < clusters->root_count; i++)
+    stitch__ready_add(&self->ready, clusters->items[roots_of(clusters)[i]].rank);
+  for (uint32_t rank; (rank = stitch__ready_first(&self->ready)) != STITCH__NONE;) {
+    const stitch__cluster *item = &clusters->items[clusters->by_rank[rank]];
+    stitch__ready_remove(&self->ready, rank);
+    for (uint32_t place = item[0].first_place; place < item[1].first_place; place++)
+      *out_nodes++ = clusters->levels->order[place];
+    for (uint32_t i = item[0].first_successor; i < item[1].first_successor; i++)
+      if (is_last_to_arrive(self, clusters->successors[i]))
+        stitch__ready_add(&self->ready, clusters->items[clusters->successors[i]].rank);
+  }
 }
 
 /* ---- Setting up ------------------------------------------------------------------------------ */

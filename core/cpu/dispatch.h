@@ -17,7 +17,6 @@ typedef struct stitch__dispatcher {
   _Atomic uint64_t *ready_words;
   _Atomic uint32_t *waiting;    /* of each cluster: its unfinished predecessors */
   struct stitch__split *splits; /* of each cluster */
-  atomic_bool is_shared;        /* the present launch is on offer to the pool */
 } stitch__dispatcher;
 
 /* Takes a zeroed dispatcher, and leaves it without clusters. Fails for lack of memory. Free also
@@ -28,6 +27,8 @@ void stitch__dispatcher_free(stitch__dispatcher *self, const stitch_allocator *a
 
 /* Cuts the clusters, if there are none or the estimates have moved far since. */
 void stitch__dispatcher_prepare(stitch__dispatcher *self);
-void stitch__dispatcher_run(stitch__dispatcher *self, bool shared);
+void stitch__dispatcher_run(stitch__dispatcher *self);
+/* Lists all nodes in the order in which one thread would take them. Only before the first run. */
+void stitch__dispatcher_rehearse(stitch__dispatcher *self, uint32_t *out_nodes);
 
 #endif

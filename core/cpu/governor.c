@@ -59,15 +59,18 @@ static void plan_audit(stitch__governor *governor, double instead_ns, double too
   governor->audits += governor->audits < GROWING_AUDITS;
 }
 
+static bool is_far(double pace, double usual) {
+  return pace > 2 * usual || pace < usual / 2;
+}
+
 /* The lower of two paces in a row counts, since an interruption only ever adds time. */
 static void follow_pace(stitch__governor *governor, bool shared, double pace) {
   double last = governor->last_pace[shared], *usual = &governor->usual_pace[shared];
   governor->last_pace[shared] = pace;
-  if (last == 0) return;
   double lower = STITCH__MIN(pace, last);
   if (!shared) governor->alone_pace = lower;
   if (*usual == 0) *usual = lower;
-  bool is_unusual = pace > 2 * *usual || pace < *usual / 2;
+  bool is_unusual = (*usual != 0 && is_far(pace, *usual)) || is_far(governor->alone_pace, 1);
   governor->unusual = is_unusual ? governor->unusual + 1 : 0;
 }
 

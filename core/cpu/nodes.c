@@ -113,7 +113,9 @@ static void add_up(stitch__nodes *nodes) {
     nodes->total_ns += stitch__node_cost(&nodes->items[index]);
 }
 
-void stitch__nodes_learn(stitch__nodes *nodes, bool only_lower) {
+void stitch__nodes_learn(stitch__nodes *nodes, bool again) {
+  bool only_lower = again && nodes->total_ns < 1.25 * nodes->learnt_ns &&
+                    nodes->learnt_ns < 1.25 * nodes->total_ns;
   double overhead_ns = clock_overhead_ns();
   bool is_whole = !stitch__outcome_failed(nodes->outcome);
   for (stitch__node *node = nodes->items; node < nodes->items + nodes->count; node++) {
@@ -124,6 +126,7 @@ void stitch__nodes_learn(stitch__nodes *nodes, bool only_lower) {
     if (!only_lower || tile_ns < node->tile_ns) revise(nodes, node, node->tiles, tile_ns);
   }
   add_up(nodes);
+  nodes->learnt_ns = nodes->total_ns;
   nodes->revised_ns += nodes->total_ns; /* whatever was made from guesses is out of date */
 }
 

@@ -32,6 +32,7 @@ typedef struct stitch__nodes {
   uint32_t tiled_count; /* of nodes with several tiles */
   double total_ns;      /* the sum of all estimates */
   double revised_ns;    /* the sum of all changes to them; the reader clears it */
+  double learnt_ns;     /* their sum after the last measurement */
   bool measuring;       /* runs add to `spent_ns` */
 } stitch__nodes;
 
@@ -45,8 +46,9 @@ static inline double stitch__node_cost(const stitch__node *node) {
   return (double)node->tiles * node->tile_ns;
 }
 
-/* Makes the measured times the estimates, or with `only_lower` those that are lower. */
-void stitch__nodes_learn(stitch__nodes *nodes, bool only_lower);
+/* Makes the measured times the estimates. When measuring `again`, and unless the work has been
+ * resized since, the lower of the two times counts. */
+void stitch__nodes_learn(stitch__nodes *nodes, bool again);
 void stitch__nodes_scale(stitch__nodes *nodes, double factor);
 
 /* Runs all nodes on this thread. */

@@ -17,7 +17,7 @@ struct stitch__runner {
   stitch__work *work;
   stitch__pool *pool;
   bool has_helpers;
-  bool follows_priorities; /* so that even alone, it does not run in program order */
+  uint32_t *by_priority; /* the order of a launch alone, or NULL for program order */
   stitch__nodes nodes;
   stitch__levels levels;
   stitch__governor governor;
@@ -44,12 +44,29 @@ static void free_graph(stitch__runner *runner) {
   stitch__dispatcher_free(&runner->dispatcher, allocator);
   stitch__levels_free(&runner->levels, allocator);
   stitch__nodes_free(&runner->nodes, allocator);
+  stitch__free(allocator, runner->by_priority);
+  runner->by_priority = NULL;
 }
 
 void stitch__cpu_close_runner(stitch__runner *runner) {
   stitch__eager_close(&runner->eager);
   free_graph(runner);
   stitch__free(runner->work->allocator, runner);
+}
+
+static bool build_graph(stitch__runner *runner, bool has_priorities) {
+  if (!stitch__nodes_init(&runner->nodes, &runner->outcome)) return false;
+  if (!runner->has_helpers && !has_priorities) return true;
+  if (!stitch__levels_init(&runner->levels, &runner->nodes) ||
+      !stitch__dispatcher_init(&runner->dispatcher, runner->pool, &runner->nodes, &runner->levels,
+                               has_priorities))
+    return false;
+  if (!has_priorities || !runner->levels.branches) return true;
+  runner->by_priority = STITCH__NEW(runner->work->allocator, uint32_t, runner->nodes.count);
+  if (!runner->by_priority) return false;
+  stitch__dispatcher_prepare(&runner->dispatcher);
+  stitch__dispatcher_rehearse(&runner->dispatcher, runner->by_priority);
+  return true;
 }
 
 stitch_status stitch__cpu_build(stitch__runner *runner, stitch_error *error) {
@@ -63,14 +80,7 @@ stitch_status stitch__cpu_build(stitch__runner *runner, stitch_error *error) {
   }
   free_graph(runner);
   runner->governor = (stitch__governor){0};
-  if (!stitch__nodes_init(&runner->nodes, &runner->outcome)) return STITCH__NO_MEMORY(error);
-  if ((runner->has_helpers || has_priorities) &&
-      !(stitch__levels_init(&runner->levels, &runner->nodes) &&
-        stitch__dispatcher_init(&runner->dispatcher, runner->pool, &runner->nodes, &runner->levels,
-                                has_priorities)))
-    return STITCH__NO_MEMORY(error);
-  runner->follows_priorities = has_priorities && runner->levels.branches;
-  return STITCH_OK;
+  return build_graph(runner, has_priorities) ? STITCH_OK : STITCH__NO_MEMORY(error);
 }
 
 stitch_status stitch__cpu_patch(stitch__runner *runner, uint32_t site, stitch_error *error) {
@@ -82,12 +92,10 @@ stitch_status stitch__cpu_patch(stitch__runner *runner, uint32_t site, stitch_er
 }
 
 static void run_alone(stitch__runner *runner) {
-  if (runner->follows_priorities) {
-    stitch__dispatcher_prepare(&runner->dispatcher);
-    stitch__dispatcher_run(&runner->dispatcher, false);
-  } else {
+  if (runner->by_priority)
+    stitch__nodes_run_list(&runner->nodes, runner->by_priority, runner->nodes.count, 0);
+  else
     stitch__nodes_run_all(&runner->nodes);
-  }
 }
 
 static stitch__estimate estimate_of(const stitch__nodes *nodes) {
@@ -108,7 +116,7 @@ static void run_governed(stitch__runner *runner) {
   nodes->measuring = stage <= STITCH__MEASURE_AGAIN;
   uint64_t start_ns = stitch__now_ns();
   if (shared)
-    stitch__dispatcher_run(&runner->dispatcher, true);
+    stitch__dispatcher_run(&runner->dispatcher);
   else
     run_alone(runner);
   double took_ns = (double)(stitch__now_ns() - start_ns);

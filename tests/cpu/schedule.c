@@ -1,5 +1,6 @@
 /* What runs, in which order, and on which threads. */
 #include "tests/cpu/rig.h"
+#include "tests/plan/heap.h"
 #include "tests/support/support.h"
 
 #include <stdlib.h>
@@ -202,37 +203,20 @@ Test(schedule, a_trace_has_each_call_that_ran_with_its_times) {
   }
 }
 
-typedef struct counted_heap {
-  long countdown, outstanding, total;
-} counted_heap;
-
-static void *counted_allocate(void *user, size_t bytes, size_t alignment) {
-  counted_heap *heap = user;
-  if (heap->countdown-- == 0) return NULL;
-  heap->outstanding++;
-  heap->total++;
-  return aligned_alloc(alignment, (bytes + alignment - 1) / alignment * alignment);
-}
-
-static void counted_free(void *user, void *memory) {
-  ((counted_heap *)user)->outstanding--;
-  free(memory);
-}
-
 Test(schedule, launches_allocate_nothing_while_costs_are_learnt_and_change) {
   static counted_heap heap = {.countdown = -1};
   rig_init(&r, 100);
   rig_shuffle(&r, 1);
-  r.allocator = (stitch_allocator){counted_allocate, counted_free, &heap};
+  r.allocator = allocator_of(&heap);
   build(4);
   cr_assert_eq(stitch_executable_prepare(r.executable, NULL), STITCH_OK);
-  long before = heap.total;
+  size_t before = heap.total_bytes;
   for (uint32_t round = 0; round < 40; round++) {
     for (uint32_t call = 0; round == 20 && call < 100; call++)
       task(call)->busy_ns = 20000;
     launch();
   }
-  cr_expect_eq(heap.total, before);
+  cr_expect_eq(heap.total_bytes, before);
 }
 
 Test(schedule, a_build_that_runs_out_of_memory_can_be_tried_again) {
@@ -243,7 +227,8 @@ Test(schedule, a_build_that_runs_out_of_memory_can_be_tried_again) {
     heap.countdown = -1;
     rig_init(&r, 10);
     rig_shuffle(&r, 2);
-    r.allocator = (stitch_allocator){counted_allocate, counted_free, &heap};
+    r.calls[0].priority = 5;
+    r.allocator = allocator_of(&heap);
     build(2);
     heap.countdown = failing;
     stitch_status status = stitch_executable_prepare(r.executable, NULL);

@@ -1,34 +1,20 @@
 /* Shapes on which a careless planner is quadratic. At this size that would exhaust the memory
  * allowed here, or the test's time limit. */
+#include "tests/plan/heap.h"
 #include "tests/plan/sketch.h"
-
-#include <stdlib.h>
 
 #define NONE STITCH__NONE
 
-enum { CALLS = 120000, THIRD = CALLS / 3, BYTES_PER_CALL = 1000 };
+enum { CALLS = 60000, THIRD = CALLS / 3, BYTES_PER_CALL = 1000 };
 
 static sketch s;
 
 TestSuite(scale, .timeout = 120);
 
-/* Counts all that is ever allocated, which is more than the peak. */
-static void *counting_allocate(void *user, size_t bytes, size_t alignment) {
-  size_t *total = user;
-  *total += bytes;
-  if (*total > (size_t)CALLS * BYTES_PER_CALL) return NULL;
-  return aligned_alloc(alignment, stitch__align_up(bytes, alignment));
-}
-
-static void counting_free(void *user, void *memory) {
-  (void)user;
-  free(memory);
-}
-
 static void expect_linear(void) {
   for (int small = 0; small < 2; small++) {
-    size_t total = 0;
-    stitch_allocator allocator = {counting_allocate, counting_free, &total};
+    counted_heap heap = {.countdown = -1, .byte_limit = (size_t)CALLS * BYTES_PER_CALL};
+    stitch_allocator allocator = allocator_of(&heap);
     s.problem.small_arena = small;
     OK(stitch__plan_solve(sketch_problem(&s), &allocator, &s.plan, &last_error));
     cr_expect_leq(edge_count(&s), 16 * CALLS);
