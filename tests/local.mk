@@ -8,3 +8,9 @@ SH_LOG_COMPILER = $(srcdir)/tests/run bash
 AM_TESTS_ENVIRONMENT = export STITCH_BUILD_DIR='$(abs_builddir)' STITCH_SOURCE_DIR='$(abs_srcdir)' \
   CC='$(CC)' CXX='$(CXX)' MAKE='$(MAKE)' NVCC='$(NVCC)' SANITIZER_FLAGS='$(SANITIZER_FLAGS)';
 EXTRA_DIST += tests/run
+
+.PHONY: lint lint-native
+lint: lint-native
+lint-native: all
+	$(srcdir)/tests/lint $(abs_srcdir) $(DEFS) -I. $(AM_CPPFLAGS) $(CPPFLAGS) $(PYTHON_CPPFLAGS) $(OPENBLAS_CFLAGS)
+EXTRA_DIST += tests/lint

@@ -1,0 +1,62 @@
+#include "tests/program/common.h"
+
+/* (a: u32[n]) -> (a[1:] + 2 k, a) */
+static stitch_program *inner(fixture *f) {
+  stitch_program *p = new_program(f);
+  OK(stitch_program_push_scope(p, STITCH_PAIRS({"from", "inner"}), &last_error));
+  add_input(p, "a", "u32[n]", 0);
+  OK(stitch_program_add_slice(p, "rest", "a", 0, "1:", &last_error));
+  OK(CALL("t.check", STITCH_NAMES("a"), .name = "guard"));
+  add_call(p, "t.mix_recorded", "rest", NULL, "h");
+  OK(CALL("t.mix_recorded", STITCH_NAMES("h"), STITCH_NAMES("y"),
+          STITCH_VALUES(STITCH_PARAM("k", "k")), .after = STITCH_NAMES("guard")));
+  OK(stitch_program_set_metadata(p, "y", STITCH_PAIRS({"role", "answer"}), &last_error));
+  OK(stitch_program_set_metadata(p, NULL, STITCH_PAIRS({"author", "inner"}, {"licence", "free"}),
+                                 &last_error));
+  add_output(p, "y");
+  add_output(p, "a");
+  return p;
+}
+
+#define INLINE(prefix, arg, ...)                                                                   \
+  stitch_program_inline(p, other, prefix, STITCH_NAMES(arg), STITCH_NAMES(__VA_ARGS__), &last_error)
+
+ON_BOTH(inlining, a_program_runs_twice_inside_another_with_its_metadata) {
+  stitch_program *p = new_program(f), *other = inner(f);
+  add_input(p, "x", "u32[n]", 0);
+  OK(stitch_program_set_metadata(p, NULL, STITCH_PAIRS({"author", "outer"}), &last_error));
+  OK(stitch_program_push_scope(p, STITCH_PAIRS({"from", "outer"}, {"layer", "0"}), &last_error));
+  OK(INLINE("one/", "x", "y1", "same1"));
+  OK(INLINE("two/", "y1", "y2", "same2"));
+  stitch_program_release(other);
+  cr_assert_str_eq(pairs_text(item_of(p, STITCH_CALLS, 4).metadata), "from=inner layer=0 ");
+  cr_assert_str_eq(item_of(p, STITCH_CALLS, 3).name, "two/guard");
+  cr_assert_str_eq(pairs_text(stitch_program_metadata(p, "x")), "from=inner ");
+  cr_assert_str_eq(pairs_text(stitch_program_metadata(p, "y2")), "role=answer ");
+  cr_assert_str_eq(pairs_text(stitch_program_metadata(p, NULL)), "author=outer licence=free ");
+  add_output(p, "y2");
+  add_output(p, "same2");
+  stitch_executable *exe = compile(f, p, 0);
+  DLTensor *y = counting(f, 8, 0), *same = counting(f, 9, 0);
+  bind_both(exe, counting(f, 10, 0), y);
+  OK(stitch_executable_bind_output(exe, 1, same, &last_error));
+  set_k(exe, 5);
+  run(exe);
+  expect_counting(f, y, 22);
+  expect_counting(f, same, 11);
+  stitch_executable_release(exe);
+}
+
+PROGRAM_TEST(inlining, a_failure_half_way_leaves_the_program_as_it_was) {
+  stitch_program *other = inner(f);
+  FAILS(INLINE("in/", "v", "y", "same"), STITCH_TYPE_MISMATCH, "in/", "\"v\" is f32[64,8]",
+        "u32[n]");
+  FAILS(INLINE("in/", "x", "y"), STITCH_INVALID_ARGUMENT, "1 results", "expected 1 and 2");
+  FAILS(INLINE("in/", "x", "y", "m"), STITCH_INVALID_ARGUMENT, "\"m\" is defined twice");
+  FAILS(stitch_program_inline(p, p, "", NULL, NULL, &last_error), STITCH_INVALID_ARGUMENT,
+        "itself");
+  cr_assert(stitch_program_count(p, STITCH_CALLS) == 0 && !stitch_program_metadata(p, "in/h"));
+  cr_assert_str_eq(pairs_text(stitch_program_metadata(p, "x")), "");
+  OK(INLINE("in/", "x", "y", "same"));
+  stitch_program_release(other);
+}
