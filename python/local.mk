@@ -1,0 +1,48 @@
+# The package is put together in the build tree as the wheel has it: PYTHONPATH=BUILD/python.
+# A fragment adds its sources to PYTHON_MODULES. It adds an extension python/stitch_ffi/_NAME.la to
+# PYTHON_EXTENSIONS, with the flags below, and a test to PYTHON_TESTS.
+PYTHON_MODULES = python/stitch_ffi/py.typed python/stitch_ffi/_core.pyi \
+  python/stitch_ffi/__init__.py python/stitch_ffi/_caller.py python/stitch_ffi/_device.py \
+  python/stitch_ffi/_draft.py python/stitch_ffi/_executable.py python/stitch_ffi/_frameworks.py \
+  python/stitch_ffi/_function.py python/stitch_ffi/_handler.py python/stitch_ffi/_hooks.py \
+  python/stitch_ffi/_program.py python/stitch_ffi/_registry.py python/stitch_ffi/_scope.py \
+  python/stitch_ffi/_tools.py python/stitch_ffi/_trace.py python/stitch_ffi/_types.py \
+  python/stitch_ffi/errors.py
+PYTHON_TESTS =
+PYTHON_EXTENSIONS = python/stitch_ffi/_core.la
+EXTRA_DIST += $(PYTHON_MODULES) $(PYTHON_TESTS)
+
+# Libtool is not told of libstitch, or it would write the build tree's path into the extension.
+EXTENSION_CPPFLAGS = $(AM_CPPFLAGS) $(PYTHON_CPPFLAGS)
+EXTENSION_LINK = -shrext .abi3.so -Wl,-rpath,'$$ORIGIN/lib' -Wl,--no-as-needed,.libs/libstitch.so
+
+python_stitch_ffi__core_la_CPPFLAGS = $(EXTENSION_CPPFLAGS)
+python_stitch_ffi__core_la_LDFLAGS = $(UNINSTALLED_PLUGIN_LDFLAGS) $(EXTENSION_LINK)
+python_stitch_ffi__core_la_DEPENDENCIES = libstitch.la
+python_stitch_ffi__core_la_SOURCES = python/ext/buffer.c python/ext/call.c python/ext/call.h \
+  python/ext/describe.c python/ext/dlpack_versioned.h python/ext/executable.c \
+  python/ext/executable.h python/ext/ext.h python/ext/function.c python/ext/handles.c \
+  python/ext/handles.h python/ext/launch.c python/ext/module.c python/ext/tensor.c
+
+include python/stitch_ffi/jax/local.mk
+
+if HAVE_PYTHON
+noinst_LTLIBRARIES += $(PYTHON_EXTENSIONS)
+noinst_DATA += python/.stamp
+endif
+
+python/.stamp: $(PYTHON_EXTENSIONS) plugins/bundled/.stamp Makefile
+	$(AM_V_GEN)set -e; package=python/stitch_ffi; \
+	link() { $(MKDIR_P) "$$(dirname "$$2")" && ln -sfn "$$1" "$$2"; }; \
+	if test '$(abs_srcdir)' != '$(abs_builddir)'; then \
+	  for file in $(PYTHON_MODULES); do link '$(abs_srcdir)'/$$file $$file; done; \
+	fi; \
+	for la in $(PYTHON_EXTENSIONS); do \
+	  name=$$(basename $$la .la).abi3.so; link .libs/$$name $$package/$$name; \
+	done; \
+	for header in $(pkginclude_HEADERS); do link '$(abs_srcdir)'/$$header $$package/$$header; done; \
+	link ../../../.libs/libstitch.so.1 $$package/lib/libstitch.so.1; \
+	link ../../../../plugins/bundled $$package/lib/stitch/plugins; \
+	touch $@
+CLEANFILES += python/.stamp python/stitch_ffi/*.abi3.so python/stitch_ffi/include/stitch/*.h \
+  python/stitch_ffi/lib/libstitch.so.1 python/stitch_ffi/lib/stitch/plugins

@@ -1,0 +1,163 @@
+/* An executable as a Python type. */
+#include "executable.h"
+
+static bool read_item(const py_executable *self, stitch_part part, size_t index,
+                      stitch_item *item) {
+  stitch_error error;
+  *item = (stitch_item){sizeof *item};
+  return succeeded(
+      stitch_program_item(HANDLE(stitch_program, self->program), part, index, item, &error),
+      &error);
+}
+
+/* `order` has the indices of the inputs, and `dims` those of the dimensions that no input has. */
+static bool read_ports(py_executable *self, PyObject *order, PyObject *dims) {
+  const stitch_program *program = HANDLE(stitch_program, self->program);
+  size_t inputs = (size_t)PyTuple_Size(order),
+         params = stitch_program_count(program, STITCH_PARAMS);
+  self->output_count = stitch_program_count(program, STITCH_OUTPUTS);
+  self->scalar_count = params + (size_t)PyTuple_Size(dims);
+  self->inputs = PyMem_Calloc(inputs, sizeof *self->inputs);
+  self->scalars = PyMem_Calloc(self->scalar_count, sizeof *self->scalars);
+  if (!self->inputs || !self->scalars) return PyErr_NoMemory();
+  stitch_item item;
+  for (size_t i = 0; i < inputs; i++) {
+    size_t index = PyLong_AsSize_t(PyTuple_GetItem(order, (Py_ssize_t)i));
+    if (PyErr_Occurred() || !read_item(self, STITCH_INPUTS, index, &item)) return false;
+    self->inputs[i] = (input){index, item.flags & STITCH_MUTATED};
+  }
+  for (size_t i = 0; i < self->scalar_count; i++) {
+    bool is_dim = i >= params;
+    size_t index = is_dim ? PyLong_AsSize_t(PyTuple_GetItem(dims, (Py_ssize_t)(i - params))) : i;
+    if (PyErr_Occurred() || !read_item(self, is_dim ? STITCH_DIMS : STITCH_PARAMS, index, &item))
+      return false;
+    self->scalars[i] = (scalar){index, is_dim, item.value};
+  }
+  return true;
+}
+
+static bool bind_for_good(py_executable *self, PyObject *description, PyObject *arrays) {
+  if (!PyTuple_Size(arrays)) return true;
+  if (!signature_init(&self->bound_signature, description)) return false;
+  self->bound = PyMem_Malloc(sizeof *self->bound);
+  if (!self->bound) return PyErr_NoMemory();
+  return call_parse(self->bound, &self->bound_signature, arrays, NULL) &&
+         call_import(self->bound, &self->bound_signature, self->gpu) &&
+         bind_inputs(&self->first, self->inputs + self->signature.operand_count, self->bound);
+}
+
+static bool create(py_executable *self, stitch_device *device, uint64_t flags) {
+  stitch_program *program = HANDLE(stitch_program, self->program);
+  stitch_executable_options options = {sizeof options, flags};
+  stitch_error error;
+  stitch_status status;
+  WITHOUT_GIL(status =
+                  stitch_executable_create(program, device, &options, &self->first.handle, &error));
+  return succeeded(status, &error);
+}
+
+static PyObject *executable_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs)) {
+  PyObject *program, *device, *gpu, *free_names, *order, *dims, *bound_names, *bound;
+  unsigned flags;
+  if (!PyArg_ParseTuple(args, "OOOIOO!O!OO!", &program, &device, &gpu, &flags, &free_names,
+                        &PyTuple_Type, &order, &PyTuple_Type, &dims, &bound_names, &PyTuple_Type,
+                        &bound) ||
+      !HANDLE(stitch_program, program) || !HANDLE(stitch_device, device))
+    return NULL;
+  py_executable *self = (py_executable *)PyType_GenericAlloc(type, 0);
+  if (!self) return NULL;
+  self->program = Py_NewRef(program);
+  self->gpu = gpu == Py_None ? NULL : Py_NewRef(gpu);
+  if (!signature_init(&self->signature, free_names) || !read_ports(self, order, dims) ||
+      !create(self, HANDLE(stitch_device, device), flags) ||
+      !bind_for_good(self, bound_names, bound))
+    Py_CLEAR(self);
+  return (PyObject *)self;
+}
+
+static void executable_dealloc(PyObject *object) {
+  py_executable *self = (py_executable *)object;
+  for (py_runner *each = &self->first, *next; each; each = next) {
+    next = each->next;
+    stitch_executable_release(each->handle);
+    Py_XDECREF(each->pending);
+    if (each != &self->first) PyMem_Free(each);
+  }
+  if (self->bound) call_clear(self->bound);
+  PyMem_Free(self->bound);
+  PyMem_Free(self->inputs);
+  PyMem_Free(self->scalars);
+  signature_clear(&self->bound_signature);
+  signature_clear(&self->signature);
+  Py_XDECREF(self->gpu);
+  Py_XDECREF(self->program);
+  free_instance(object);
+}
+
+static bool check_complete(const py_executable *self, const py_call *call) {
+  for (size_t i = 0; i < call->operand_count; i++)
+    if (!call->operands[i])
+      return PyErr_Format(PyExc_TypeError, "%U is missing the input %R", self->signature.title,
+                          PyTuple_GetItem(self->signature.names, (Py_ssize_t)i));
+  return true;
+}
+
+static PyObject *executable_call(PyObject *object, PyObject *args, PyObject *kwargs) {
+  py_executable *self = (py_executable *)object;
+  py_call call;
+  PyObject *results = NULL;
+  if (call_parse(&call, &self->signature, args, kwargs) && check_complete(self, &call) &&
+      call_import(&call, &self->signature, self->gpu))
+    results = executable_run(object, &call, call.keywords);
+  call_clear(&call);
+  return results;
+}
+
+/* Runners that other threads hold are theirs to wait for. */
+static PyObject *executable_wait(PyObject *object, PyObject *Py_UNUSED(none)) {
+  for (py_runner *each = &((py_executable *)object)->first; each; each = each->next) {
+    if (each->busy) continue;
+    each->busy = true;
+    bool finished = wait_for(each);
+    each->busy = false;
+    if (!finished) return NULL;
+  }
+  return Py_NewRef(Py_None);
+}
+
+static PyObject *describe_stats(const stitch_stats *stats) {
+#define COUNT(name) #name, (unsigned long long)stats->name
+  return Py_BuildValue("{sKsKsKsKsKsKsKsKsKsKsKsKsN}", COUNT(calls), COUNT(edges), COUNT(nodes),
+                       COUNT(graphs), COUNT(child_graphs), COUNT(arena_bytes), COUNT(build_ns),
+                       COUNT(launches), COUNT(records), COUNT(updates), COUNT(node_updates),
+                       COUNT(rebuilds), "rebuild_reason",
+                       PyUnicode_FromFormat("%s", stats->rebuild_reason));
+}
+
+/* Of each runner that is idle. */
+static PyObject *executable_stats(PyObject *object, PyObject *Py_UNUSED(none)) {
+  PyObject *list = PyList_New(0);
+  for (py_runner *each = &((py_executable *)object)->first; list && each; each = each->next) {
+    if (each->busy) continue;
+    stitch_stats stats = {sizeof stats};
+    stitch_error error;
+    bool read = succeeded(stitch_executable_stats(each->handle, &stats, &error), &error);
+    list_add(&list, read ? describe_stats(&stats) : NULL);
+  }
+  return list;
+}
+
+static PyMethodDef methods[] = {
+    {"wait", executable_wait, METH_NOARGS,
+     "wait($self, /)\n--\n\nWaits for pending launches, and raises the error of one that failed."},
+    {"_stats", executable_stats, METH_NOARGS},
+    {0}};
+
+static PyType_Slot slots[] = {{Py_tp_new, executable_new},
+                              {Py_tp_dealloc, executable_dealloc},
+                              {Py_tp_call, executable_call},
+                              {Py_tp_methods, methods},
+                              {0}};
+
+PyType_Spec executable_spec = {"stitch_ffi._core.Executable", sizeof(py_executable), 0,
+                               Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};

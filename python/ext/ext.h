@@ -1,0 +1,40 @@
+/* The extension stitch_ffi._core, on Python's stable ABI and stitch.h. It does what every call
+ * needs, and asks stitch_ffi._hooks for what only some do. */
+#ifndef STITCH_PYTHON_EXT_H
+#define STITCH_PYTHON_EXT_H
+
+#include "handles.h"
+
+#include <string.h>
+
+/* module.c. These two set the exception and return NULL. */
+PyObject *raise_status(stitch_status status, const stitch_error *error);
+PyObject *raise_format(stitch_status status, const char *format, ...);
+PyObject *hooks(void);
+
+static inline bool succeeded(stitch_status status, const stitch_error *error) {
+  if (status != STITCH_OK) raise_status(status, error);
+  return status == STITCH_OK;
+}
+
+/* Runs a statement that may take long, and that touches no Python object. */
+#define WITHOUT_GIL(statement)                                                                     \
+  do {                                                                                             \
+    PyThreadState *thread_state = PyEval_SaveThread();                                             \
+    statement;                                                                                     \
+    PyEval_RestoreThread(thread_state);                                                            \
+  } while (0)
+
+/* Takes over `item`. If that is NULL or cannot be added, it clears the list. */
+void list_add(PyObject **list, PyObject *item);
+void free_instance(PyObject *self);
+
+/* describe.c */
+PyObject *describe_shape(const stitch_type *type);
+PyObject *describe_type(const stitch_type *type);
+extern PyMethodDef describe_methods[];
+
+extern PyMethodDef handle_methods[], buffer_methods[], function_methods[];
+extern PyType_Spec executable_spec, function_spec;
+
+#endif

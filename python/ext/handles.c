@@ -1,0 +1,167 @@
+/* Registries, programs and devices, each in a capsule that releases it. */
+#include "ext.h"
+
+/* A capsule's context is a reference to what must outlive it: plugins that Python linked in. */
+#define DEFINE_WRAP(type)                                                                          \
+  static void release_##type(PyObject *capsule) {                                                  \
+    type##_release(HANDLE(type, capsule));                                                         \
+    Py_XDECREF((PyObject *)PyCapsule_GetContext(capsule));                                         \
+  }                                                                                                \
+  static PyObject *wrap_##type(struct type *pointer, PyObject *kept) {                             \
+    PyObject *capsule = PyCapsule_New(pointer, #type, release_##type);                             \
+    if (capsule)                                                                                   \
+      PyCapsule_SetContext(capsule, Py_XNewRef(kept));                                             \
+    else                                                                                           \
+      type##_release(pointer);                                                                     \
+    return capsule;                                                                                \
+  }
+DEFINE_WRAP(stitch_registry)
+DEFINE_WRAP(stitch_program)
+DEFINE_WRAP(stitch_device)
+
+static const void *path_of(PyObject *item) {
+  return PyBytes_AsString(item);
+}
+
+static const void *plugin_of(PyObject *item) {
+  return HANDLE(stitch_plugin, item);
+}
+
+/* A NULL-terminated list, for PyMem_Free, that borrows from the tuple. */
+static const void **pointers_of(PyObject *tuple, const void *(*convert)(PyObject *)) {
+  Py_ssize_t count = PyTuple_Size(tuple);
+  const void **list = PyMem_Calloc((size_t)count + 1, sizeof *list);
+  if (!list) PyErr_NoMemory();
+  for (Py_ssize_t i = 0; list && i < count; i++) {
+    list[i] = convert(PyTuple_GetItem(tuple, i));
+    if (list[i]) continue;
+    PyMem_Free(list);
+    return NULL;
+  }
+  return list;
+}
+
+static PyObject *open_registry(PyObject *Py_UNUSED(module), PyObject *args) {
+  PyObject *path_tuple, *plugin_tuple;
+  int guarded, allow_writable;
+  if (!PyArg_ParseTuple(args, "O!O!pp", &PyTuple_Type, &path_tuple, &PyTuple_Type, &plugin_tuple,
+                        &guarded, &allow_writable))
+    return NULL;
+  const void **paths = pointers_of(path_tuple, path_of);
+  const void **plugins = paths ? pointers_of(plugin_tuple, plugin_of) : NULL;
+  PyObject *capsule = NULL;
+  if (plugins) {
+    stitch_registry_options options = {
+        sizeof options, (const char *const *)paths, (const stitch_plugin *const *)plugins,
+        (guarded ? STITCH_SCAN_GUARDED : 0) | (allow_writable ? STITCH_SCAN_ALLOW_WRITABLE : 0)};
+    stitch_registry *registry;
+    stitch_error error;
+    stitch_status status;
+    WITHOUT_GIL(status = stitch_registry_open(&options, &registry, &error));
+    if (succeeded(status, &error)) capsule = wrap_stitch_registry(registry, plugin_tuple);
+  }
+  PyMem_Free(paths);
+  PyMem_Free(plugins);
+  return capsule;
+}
+
+static PyObject *read_program(PyObject *Py_UNUSED(module), PyObject *args) {
+  PyObject *capsule;
+  const char *source;
+  Py_ssize_t length;
+  int is_path;
+  if (!PyArg_ParseTuple(args, "Oy#p", &capsule, &source, &length, &is_path)) return NULL;
+  stitch_registry *registry = HANDLE(stitch_registry, capsule);
+  if (!registry) return NULL;
+  stitch_program *program;
+  stitch_error error;
+  stitch_status status;
+  WITHOUT_GIL(status = is_path ? stitch_program_load(registry, source, NULL, &program, &error)
+                               : stitch_program_parse(registry, source, (size_t)length, NULL,
+                                                      &program, &error));
+  return succeeded(status, &error) ? wrap_stitch_program(program, capsule) : NULL;
+}
+
+static bool add_piece(void *pieces, const char *text, size_t length) {
+  list_add(pieces, PyBytes_FromStringAndSize(text, (Py_ssize_t)length));
+  return *(PyObject **)pieces != NULL;
+}
+
+static PyObject *write_to(const stitch_program *program, const char *path,
+                          const stitch_target *targets) {
+  stitch_format_options options = {sizeof options, targets};
+  stitch_error error;
+  stitch_status status;
+  PyObject *pieces = PyList_New(0);
+  if (!pieces) return NULL;
+  if (path)
+    WITHOUT_GIL(status = stitch_program_save(program, path, &options, &error));
+  else
+    status = stitch_program_write(program, add_piece, &pieces, &options, &error);
+  if (pieces && !succeeded(status, &error)) Py_CLEAR(pieces);
+  return pieces;
+}
+
+/* Saves the program, or with no path gives the pieces of its text. */
+static PyObject *write_program(PyObject *Py_UNUSED(module), PyObject *args) {
+  PyObject *capsule, *path, *versions;
+  if (!PyArg_ParseTuple(args, "OOO!", &capsule, &path, &PyTuple_Type, &versions)) return NULL;
+  const stitch_program *program = HANDLE(stitch_program, capsule);
+  const char *file = NULL;
+  if (!program || (path != Py_None && !PyArg_Parse(path, "y", &file))) return NULL;
+  Py_ssize_t count = PyTuple_Size(versions), read = 0;
+  stitch_target *targets = PyMem_Calloc((size_t)count + 1, sizeof *targets);
+  if (!targets) return PyErr_NoMemory();
+  while (read < count && PyArg_Parse(PyTuple_GetItem(versions, read), "(si)",
+                                     &targets[read].handler, &targets[read].version))
+    read++;
+  PyObject *pieces = read == count ? write_to(program, file, targets) : NULL;
+  PyMem_Free(targets);
+  return pieces;
+}
+
+static const void *name_of(PyObject *item) {
+  return PyUnicode_AsUTF8AndSize(item, NULL);
+}
+
+static PyObject *inline_program(PyObject *Py_UNUSED(module), PyObject *args) {
+  PyObject *outer, *inner, *arg_tuple, *result_tuple;
+  const char *prefix;
+  if (!PyArg_ParseTuple(args, "OOsO!O!", &outer, &inner, &prefix, &PyTuple_Type, &arg_tuple,
+                        &PyTuple_Type, &result_tuple) ||
+      !HANDLE(stitch_program, outer) || !HANDLE(stitch_program, inner))
+    return NULL;
+  const void **names = pointers_of(arg_tuple, name_of);
+  const void **results = names ? pointers_of(result_tuple, name_of) : NULL;
+  stitch_error error;
+  bool done = results && succeeded(stitch_program_inline(HANDLE(stitch_program, outer),
+                                                         HANDLE(stitch_program, inner), prefix,
+                                                         (const char *const *)names,
+                                                         (const char *const *)results, &error),
+                                   &error);
+  PyMem_Free(names);
+  PyMem_Free(results);
+  return done ? Py_NewRef(Py_None) : NULL;
+}
+
+/* Gives the capsule, DLPack's device type, the ordinal and the number of threads. */
+static PyObject *open_device(PyObject *Py_UNUSED(module), PyObject *args) {
+  const char *name;
+  Py_ssize_t threads;
+  if (!PyArg_ParseTuple(args, "sn", &name, &threads)) return NULL;
+  /* CUDA's legacy default stream, which is DLPack's default too. */
+  stitch_device_options options = {sizeof options, (size_t)threads, .cuda_stream = (void *)1};
+  stitch_device *device;
+  stitch_error error;
+  stitch_status status;
+  WITHOUT_GIL(status = stitch_device_open(name, &options, &device, &error));
+  if (!succeeded(status, &error)) return NULL;
+  stitch_device_info info = *stitch_device_describe(device);
+  return Py_BuildValue("Niii", wrap_stitch_device(device, NULL), (int)info.device.device_type,
+                       info.device.device_id, info.threads);
+}
+
+PyMethodDef handle_methods[] = {
+    {"open_registry", open_registry, METH_VARARGS}, {"read_program", read_program, METH_VARARGS},
+    {"write_program", write_program, METH_VARARGS}, {"inline", inline_program, METH_VARARGS},
+    {"open_device", open_device, METH_VARARGS},     {0}};

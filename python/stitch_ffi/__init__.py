@@ -1,0 +1,80 @@
+"""Stitch's handlers and programs as Python functions.
+
+    rms_norm = stitch_ffi.function("nn.rms_norm")
+    y = rms_norm(x, w, eps=1e-5)
+
+    run = stitch_ffi.load("program.json").compile(device="cpu")
+    y = run(x=x, w=w, gain=2.0)
+
+`stitch_ffi.jax` and `stitch_ffi.torch` make them operations of those frameworks.
+"""
+
+import importlib
+from types import ModuleType
+
+from . import _core, _hooks, errors
+from ._device import Array, Device, to_device
+from ._executable import Executable
+from ._function import Function, Plugin, function
+from ._handler import Attribute, Handler, Operand
+from ._program import Call, Port, Program, load, loads
+from ._registry import PACKAGE as _PACKAGE
+from ._registry import PluginFile, Registry, default_registry, search_path, set_default_registry
+from ._scope import current_metadata, metadata
+from ._trace import Input, Value, trace
+from ._types import Param, Type
+from .errors import Error
+
+__all__ = [
+    "Array",
+    "Attribute",
+    "Call",
+    "Device",
+    "Error",
+    "Executable",
+    "Function",
+    "Handler",
+    "Input",
+    "Operand",
+    "Param",
+    "Plugin",
+    "PluginFile",
+    "Port",
+    "Program",
+    "Registry",
+    "Type",
+    "Value",
+    "current_metadata",
+    "default_registry",
+    "errors",
+    "function",
+    "get_include",
+    "get_library_dir",
+    "load",
+    "loads",
+    "metadata",
+    "search_path",
+    "set_default_registry",
+    "to_device",
+    "trace",
+]
+__version__ = _core.VERSION
+
+_core.set_hooks(_hooks)
+
+
+def get_include() -> str:
+    """The directory for `-I`, which has stitch/plugin.h and stitch/stitch.h."""
+    return str(_PACKAGE / "include")
+
+
+def get_library_dir() -> str:
+    """The directory that has libstitch.so.1."""
+    return str(_PACKAGE / "lib")
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Imports a framework only for those who use it."""
+    if name in ("jax", "torch", "transforms"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,90 @@
+"""A program as one graph on a device."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+from . import _core
+from ._device import Device
+from ._handler import unique_names
+from ._hooks import refuse_keyword
+from .errors import BusyError
+
+if TYPE_CHECKING:
+    from ._program import Program
+
+_SUMMED_STATS = ("launches", "records", "updates", "node_updates", "rebuilds")
+
+
+class Executable(_core.Executable):
+    """What `Program.compile` gives. Call it with the inputs, by position or by name.
+
+    Parameters, and dimensions that no input has, are keywords; one that is left out has the value
+    that the program gives it. The result is an array, or a tuple of several. `out=` supplies them,
+    and `stream=` names a CUDA stream. Threads may call it at once: each then gets a clone.
+    """
+
+    program: Program
+    device: Device
+    _flags: int
+    _bound: Mapping[str, object]
+    _names: tuple[list[str], list[str]]
+
+    def __new__(
+        cls, program: Program, device: Device, flags: int, bound: Mapping[str, object]
+    ) -> Self:
+        indices = {each.name: index for index, each in enumerate(program.inputs)}
+        title = program.name
+        for name in bound.keys() - indices.keys():
+            refuse_keyword(title, name, indices)
+        free = [name for name in indices if name not in bound]
+        used = {dim for each in program.inputs for dim in each.dims}
+        dims = {name: index for index, name in enumerate(program.dims) if name not in used}
+        names = unique_names([*free, *program.params, *dims, "out", "stream"], reserved=())
+        self = super().__new__(
+            cls,
+            program.handle,
+            device.handle,
+            device if device.is_cuda else None,
+            flags,
+            (title, (*names, None), len(free), None),
+            tuple(indices[name] for name in (*free, *bound)),
+            tuple(dims.values()),
+            (title, (*bound, None, None, None), len(bound), None),
+            tuple(bound.values()),
+        )
+        self.program, self.device, self._flags, self._bound = program, device, flags, bound
+        self._names = names[: len(free)], names[len(free) :]
+        return self
+
+    def bind(self, /, **inputs: object) -> Executable:
+        """A new executable that keeps these inputs, such as weights, and takes only the others."""
+        for name, array in inputs.items():
+            if array is None:
+                raise TypeError(f"{name} is None, expected an array")
+        return Executable(self.program, self.device, self._flags, {**self._bound, **inputs})
+
+    @property
+    def stats(self) -> dict[str, Any]:
+        """The members of `stitch_stats`. Counts of events cover all clones that are idle."""
+        clones = self._stats()
+        if not clones:
+            raise BusyError("the executable has no statistics while it runs")
+        return clones[0] | {key: sum(each[key] for each in clones) for key in _SUMMED_STATS}
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        make, (inputs, keywords) = inspect.Parameter, self._names
+        defaults = {**self.program.dims, **self.program.params}
+        if not all(name.isidentifier() for name in inputs + keywords):
+            return inspect.signature(lambda *args, **kwargs: None)
+        names = iter(unique_names(inputs + keywords))
+        return inspect.Signature(
+            [make(next(names), make.POSITIONAL_OR_KEYWORD) for _ in inputs]
+            + [make(next(names), make.KEYWORD_ONLY, default=defaults.get(key)) for key in keywords]
+        )
+
+    def __repr__(self) -> str:
+        return f"<stitch_ffi.Executable of {self.program.name} on {self.device.name}>"

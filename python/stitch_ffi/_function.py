@@ -1,0 +1,248 @@
+"""Handlers as functions."""
+
+from __future__ import annotations
+
+import inspect
+import threading
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from . import _core
+from ._draft import Draft
+from ._handler import Handler
+from ._hooks import refuse_keyword
+from ._program import Program
+from ._registry import Registry, default_registry
+from ._scope import current_metadata, current_trace, merge_pairs, pair_texts
+from ._types import Type, encode_attribute
+from .errors import InvalidArgumentError, NotFoundError
+
+if TYPE_CHECKING:
+    from ._caller import Caller
+    from ._executable import Executable
+
+Results = int | Sequence[object] | None
+"""The number of results, or the type of each: text, a Type or an array."""
+
+_K = TypeVar("_K")
+_V = TypeVar("_V")
+
+_MOST_REMEMBERED = 256
+_remember_lock = threading.RLock()
+
+
+def remember(cache: dict[_K, _V], key: _K, value: _V) -> _V:
+    """Adds to a cache, which forgets its oldest entry once it is full."""
+    with _remember_lock:
+        if len(cache) >= _MOST_REMEMBERED:
+            del cache[next(iter(cache))]
+        return cache.setdefault(key, value)
+
+
+def type_text(spec: object) -> str:
+    return spec if isinstance(spec, str) else str(Type.of(spec))
+
+
+def _as_parameter(wanted: str, encoded: dict[str, Any]) -> object:
+    """A bare number takes the type of the attribute that refers to it, if it can."""
+    ((kind, value),) = encoded.items()
+    return value if {kind, wanted} == {"int", "float"} and not isinstance(value, str) else encoded
+
+
+class Function(_core.Function):
+    handler: Handler
+    registry: Registry
+    results: int | tuple[str, ...] | None
+    metadata: Mapping[str, str | None]
+    _executables: dict[bytes, Executable]
+    _variants: dict[object, Function]
+
+    def __new__(
+        cls,
+        name: str,
+        *,
+        registry: Registry | None = None,
+        results: Results = None,
+        metadata: Mapping[str, object] | None = None,
+    ) -> Self:
+        registry = registry or default_registry()
+        handler = registry.handler(name)
+        names, fixed = handler.python_names, sum(not each.variadic for each in handler.operands)
+        tail = names.pop(fixed) if fixed < len(handler.operands) else None
+        executables: dict[bytes, Executable] = {}
+        parameters = bytes(each.parameter for each in handler.attributes)
+        self = super().__new__(cls, (name, tuple(names), fixed, tail), parameters, executables)
+        self.handler, self.registry, self.metadata = handler, registry, pair_texts(metadata or {})
+        if isinstance(results, str | Type):
+            results = [results]
+        self.results = tuple(map(type_text, results)) if isinstance(results, Sequence) else results
+        self._executables, self._variants = executables, {}
+        self.__name__ = self.__qualname__ = name
+        self.__doc__ = handler.docstring
+        return self
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        make, signature = inspect.Parameter, self.handler.signature
+        ours = [make(key, make.KEYWORD_ONLY, default=None) for key in self.handler.python_names[-3:]]
+        return signature.replace(parameters=[*signature.parameters.values(), *ours])
+
+    def __get__(self, instance: object, owner: type | None = None) -> Self:
+        """With this, `inspect` and `help` take it for a routine. It never binds."""
+        return self
+
+    def __repr__(self) -> str:
+        return f"<stitch_ffi.Function {self.handler.name}{self.handler.signature}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.handler.name, self.results, self.metadata)
+
+    def arguments(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[list[Any], dict[str, Any]]:
+        """Sorts the arguments of a call into operands, with None for one that is left out, and the
+        attributes that are given, by their declared names."""
+        handler, names = self.handler, self.handler.python_names[:-3]
+        for name in kwargs.keys() - names:
+            refuse_keyword(handler.name, name, names)
+        try:
+            given = handler.signature.bind_partial(*args, **kwargs).arguments
+        except TypeError as error:
+            raise TypeError(f"{handler.name}: {error}") from None
+        operands: list[Any] = []
+        for name, each in zip(names, handler.operands, strict=False):
+            operands += given.get(name, ()) if each.variadic else [given.get(name)]
+        values = [given.get(name) for name in names[len(handler.operands) :]]
+        return operands, self._check_given(operands, values)
+
+    def _check_given(self, operands: Sequence[object], values: Sequence[Any]) -> dict[str, Any]:
+        handler = self.handler
+        pairs = list(zip(handler.attributes, values, strict=True))
+        absent = [handler.operand(index) for index, each in enumerate(operands) if each is None]
+        missing = [each.name for each in absent if not each.optional]
+        missing += [each.name for each, value in pairs if value is None and each.required]
+        if missing:
+            raise TypeError(f"{handler.name} is missing {', '.join(missing)}")
+        return {each.name: value for each, value in pairs if value is not None}
+
+    def draft_results(self, draft: Draft, results: Results) -> list[dict[str, Any]]:
+        """Fresh names for the results of a call, with the types that were stated."""
+        handler = self.handler
+        variadic = any(each.variadic for each in handler.results)
+        if results is None and (variadic or (handler.results and not handler.infers)):
+            needed = "their number" if handler.infers else "their types"
+            raise InvalidArgumentError(
+                f"{handler.name} does not tell its results: give {needed} as "
+                "function(..., results=), or give out="
+            )
+        results = len(handler.results) if results is None else results
+        stated = [{}] * results if isinstance(results, int) else [{"type": t} for t in results]
+        hints = [each.name for each in handler.results] or ["result"]
+        return [
+            {"name": draft.fresh(hints[min(index, len(hints) - 1)]), **more}
+            for index, more in enumerate(stated)
+        ]
+
+    def program(
+        self, types: Sequence[Type | None], attrs: Mapping[str, object], results: Results = None
+    ) -> Program:
+        """A program of this one call. Its inputs are the operands that have a type, and its
+        parameters are those of `attrs` that may be parameters, under their own names."""
+        handler, draft = self.handler, Draft(self.registry)
+        args = []
+        for index, each in enumerate(types):
+            declared = handler.operand(index)
+            name = each and draft.add_input(draft.fresh(declared.name), each)
+            if name:
+                draft.inputs[-1]["mutated"] = declared.mutated
+            args.append(name or None)
+        encoded = {name: encode_attribute(value) for name, value in attrs.items()}
+        for attribute in handler.attributes:
+            if attribute.parameter and attribute.name in encoded:
+                first = _as_parameter(attribute.type, encoded[attribute.name])
+                draft.header["params"][attribute.name] = first
+                encoded[attribute.name] = {"param": attribute.name}
+        outputs = self.draft_results(draft, self.results if results is None else results)
+        draft.add_call(handler.name, args, outputs, encoded, merge_pairs({}, self.metadata))
+        return draft.build([each["name"] for each in outputs], handler.name)
+
+    def _specialise(
+        self,
+        key: bytes,
+        inputs: list[tuple[str, Any] | None],
+        outs: list[tuple[str, Any] | None],
+        values: list[Any],
+        caller: Caller | None,
+    ) -> Executable:
+        """Called by the extension for types and attributes that it has not met."""
+        results: Results = self.results
+        if results is None and outs and self.handler.results:
+            if not self.handler.infers and None not in outs:
+                results = [str(Type(*each)) for each in outs if each]
+            elif self.handler.infers and self.handler.results[-1].variadic:
+                results = len(outs)
+        types = [Type(*each) if each else None for each in inputs]
+        program = self.program(types, self._check_given(inputs, values), results)
+        return remember(self._executables, key, program.compile(caller.device if caller else "cpu"))
+
+    def _in_scope(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
+        """Called by the extension while any thread is in a trace or a block of metadata."""
+        if trace := current_trace.get():
+            return trace.call(self, *self.arguments(args, kwargs or {}))
+        pairs = current_metadata()
+        if pairs.keys() <= self.metadata.keys():
+            return NotImplemented
+        key = frozenset(pairs.items())
+        variant = self._variants.get(key) or remember(
+            self._variants,
+            key,
+            Function(
+                self.handler.name,
+                registry=self.registry,
+                results=self.results,
+                metadata={**pairs, **self.metadata},
+            ),
+        )
+        return variant(*args, **kwargs or {})
+
+
+def _restore(name: str, results: Results, metadata: Mapping[str, object]) -> Function:
+    return Function(name, results=results, metadata=metadata)
+
+
+def function(
+    name: str,
+    *,
+    registry: Registry | None = None,
+    results: Results = None,
+    metadata: Mapping[str, object] | None = None,
+) -> Function:
+    """The handler `plugin.handler` as a function of its operands, with its attributes as keywords.
+
+    `results` has the types of the results of a handler that infers none, or their number if it is
+    variadic. `metadata` goes to every call.
+    """
+    return Function(name, registry=registry, results=results, metadata=metadata)
+
+
+class Plugin:
+    """The handlers of one plugin as attributes: `Plugin("math").add(a, b)`."""
+
+    def __init__(self, name: str, *, registry: Registry | None = None) -> None:
+        self._name, self._registry = name, registry or default_registry()
+        if not dir(self):
+            self._registry.handler(f"{name}.*")  # whose error names refused files
+
+    def __getattr__(self, name: str) -> Function:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        try:
+            found = Function(f"{self._name}.{name}", registry=self._registry)
+        except NotFoundError as error:
+            raise AttributeError(str(error)) from None
+        setattr(self, name, found)
+        return found
+
+    def __dir__(self) -> list[str]:
+        names = (name.partition(".") for name in self._registry.handler_names)
+        return [name for plugin, _, name in names if plugin == self._name]

@@ -1,0 +1,49 @@
+"""All that the extension asks of Python."""
+
+from __future__ import annotations
+
+import difflib
+import json
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ._caller import Caller
+from ._core import DTYPES
+from ._types import dtype_name, encode_attribute, numpy_dtype
+from .errors import TypeMismatchError, exception
+
+__all__ = ["Caller", "exception", "numpy_dtype"]
+
+
+class _DtypeBits(dict[np.dtype[Any], int]):
+    def __missing__(self, dtype: np.dtype[Any]) -> int:
+        try:
+            self[dtype] = DTYPES[dtype_name(dtype)][0]
+        except TypeMismatchError:
+            return 0
+        return self[dtype]
+
+
+dtype_bits = _DtypeBits()
+
+
+def attribute_text(value: object) -> str:
+    return json.dumps(encode_attribute(value))
+
+
+def number(value: object, name: str) -> int | float:
+    if isinstance(value, np.generic | np.ndarray) and not value.ndim:
+        value = value.item()
+    if not isinstance(value, int | float):
+        raise TypeMismatchError(f"{name} is of type {type(value).__name__}, expected a number")
+    return value
+
+
+def refuse_keyword(title: str, name: str, known: Iterable[str]) -> NoReturn:
+    names = list(known)
+    near = difflib.get_close_matches(name, names, 1)
+    listed = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
+    hint = f"did you mean {near[0]!r}?" if near else f"expected one of {listed}"
+    raise TypeError(f"{title} got an unexpected keyword argument {name!r}; {hint}")

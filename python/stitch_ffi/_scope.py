@@ -1,0 +1,58 @@
+"""What surrounds a call in this thread or task: a trace, and blocks of metadata."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, TypeVar
+
+from . import _core
+
+if TYPE_CHECKING:
+    from ._trace import Trace
+
+_T = TypeVar("_T")
+
+current_trace: ContextVar[Trace | None] = ContextVar("stitch_trace", default=None)
+_pairs: ContextVar[Mapping[str, str] | None] = ContextVar("stitch_metadata", default=None)
+
+
+@contextlib.contextmanager
+def entered(variable: ContextVar[_T], value: _T) -> Iterator[None]:
+    """While no scope is open, the extension does not look for one."""
+    token = variable.set(value)
+    _core.count_scope(True)
+    try:
+        yield
+    finally:
+        _core.count_scope(False)
+        variable.reset(token)
+
+
+def pair_texts(pairs: Mapping[str, object]) -> dict[str, str | None]:
+    """Values become strings as in XLA's metadata, but None, which removes its key, stays."""
+    return {
+        key: None if value is None else str(value).lower() if type(value) is bool else str(value)
+        for key, value in pairs.items()
+    }
+
+
+def merge_pairs(outer: Mapping[str, str], inner: Mapping[str, object]) -> dict[str, str]:
+    merged = {**outer, **pair_texts(inner)}
+    return {key: value for key, value in merged.items() if value is not None}
+
+
+def current_metadata() -> dict[str, str]:
+    """The pairs of the `metadata` blocks that are open."""
+    return dict(_pairs.get() or {})
+
+
+@contextlib.contextmanager
+def metadata(pairs: Mapping[str, object] | None = None, /, **more: object) -> Iterator[None]:
+    """Gives pairs to the handlers that are called or traced inside the block.
+
+    An inner block overrides by key, and removes a key with None.
+    """
+    with entered(_pairs, merge_pairs(current_metadata(), {**(pairs or {}), **more})):
+        yield

@@ -1,0 +1,16 @@
+"""The commands that the wheel installs. Each runs its tool with the plugins that Python finds."""
+
+import os
+import signal
+import sys
+from typing import NoReturn
+
+from ._registry import PACKAGE, search_path
+
+
+def main() -> NoReturn:
+    tool = PACKAGE / "bin" / os.path.basename(sys.argv[0])
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    environment = {**os.environ, "STITCH_PLUGIN_PATH": ":".join(search_path())}
+    os.execve(tool, [tool.name, *sys.argv[1:]], environment)
