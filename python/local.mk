@@ -7,7 +7,9 @@ PYTHON_MODULES = python/stitch_ffi/py.typed python/stitch_ffi/_core.pyi \
   python/stitch_ffi/_function.py python/stitch_ffi/_handler.py python/stitch_ffi/_hooks.py \
   python/stitch_ffi/_program.py python/stitch_ffi/_registry.py python/stitch_ffi/_scope.py \
   python/stitch_ffi/_tools.py python/stitch_ffi/_trace.py python/stitch_ffi/_types.py \
-  python/stitch_ffi/errors.py
+  python/stitch_ffi/errors.py python/stitch_ffi/transforms/__init__.py \
+  python/stitch_ffi/transforms/_batching.py python/stitch_ffi/transforms/_gradient.py \
+  python/stitch_ffi/transforms/_sizes.py
 PYTHON_TESTS =
 PYTHON_EXTENSIONS = python/stitch_ffi/_core.la
 EXTRA_DIST += $(PYTHON_MODULES) $(PYTHON_TESTS)
@@ -46,3 +48,14 @@ python/.stamp: $(PYTHON_EXTENSIONS) plugins/bundled/.stamp Makefile
 	touch $@
 CLEANFILES += python/.stamp python/stitch_ffi/*.abi3.so python/stitch_ffi/include/stitch/*.h \
   python/stitch_ffi/lib/libstitch.so.1 python/stitch_ffi/lib/stitch/plugins
+
+# What python/hatch_build.py puts into the wheel. The header of DLPack is the compiler's own.
+.PHONY: python/wheel
+python/wheel: python/.stamp $(bin_PROGRAMS)
+	$(AM_V_GEN)rm -rf $@ && cp -RL python/stitch_ffi $@ && $(MKDIR_P) $@/bin $@/include/dlpack && \
+	for tool in $(bin_PROGRAMS); do \
+	  if test -f .libs/$$tool; then cp .libs/$$tool $@/bin; else cp $$tool $@/bin; fi || exit; \
+	done && \
+	cp $$(echo '#include <dlpack/dlpack.h>' | $(CC) $(CPPFLAGS) -M -xc - | grep -o '[^ ]*/dlpack\.h') \
+	  $@/include/dlpack
+EXTRA_DIST += pyproject.toml python/hatch_build.py

@@ -84,7 +84,9 @@ class Function(_core.Function):
     @property
     def __signature__(self) -> inspect.Signature:
         make, signature = inspect.Parameter, self.handler.signature
-        ours = [make(key, make.KEYWORD_ONLY, default=None) for key in self.handler.python_names[-3:]]
+        ours = [
+            make(key, make.KEYWORD_ONLY, default=None) for key in self.handler.python_names[-3:]
+        ]
         return signature.replace(parameters=[*signature.parameters.values(), *ours])
 
     def __get__(self, instance: object, owner: type | None = None) -> Self:

@@ -148,6 +148,8 @@ class Handler:
     def docstring(self) -> str:
         sections = {"Args": self.operands + self.attributes, "Returns": self.results}
         parts = [
-            "\n    ".join([f"{title}:", *map(str, rows)]) for title, rows in sections.items() if rows
+            "\n    ".join([f"{title}:", *map(str, rows)])
+            for title, rows in sections.items()
+            if rows
         ]
         return "\n\n".join([self.doc or self.name, *parts])
