@@ -98,6 +98,7 @@ bool stitch__space_init(stitch__space *space, stitch__order *order, uint32_t cal
                            .may_add_edges = may_add_edges,
                            .freed_by = STITCH__NEW(order->allocator, uint32_t, call_count),
                            .spare = STITCH__NONE,
+                           .steps_left = ALL_TRIES + (uint64_t)LONG_LIST * call_count,
                            .tries = LEAST_TRIES + ALL_TRIES / (call_count + 1)};
   if (!space->freed_by || !STITCH__RESERVE(order->allocator, &space->blocks, 2)) return false;
   space->blocks.items[space->blocks.count++] =
@@ -154,8 +155,14 @@ static void fuse(stitch__space *space, gap *found) {
   found->block[1] = found->block[0];
 }
 
-/* The gap around a block that can be taken. Where edges would have to be added, it reaches no
- * farther than it must, and a little beyond. */
+/* Blocks that are not ordered cannot be fused, so all long walks over them share one allowance. */
+static bool pay_for_step(stitch__space *space) {
+  if (!space->steps_left) return false;
+  space->steps_left--;
+  return true;
+}
+
+/* The gap around a block that can be taken. */
 static gap gap_around(stitch__space *space, const search *wanted, uint32_t block) {
   stitch__block *blocks = space->blocks.items;
   gap found = {{block, block}, blocks[block].start, blocks[block].end};
@@ -164,9 +171,7 @@ static gap gap_around(stitch__space *space, const search *wanted, uint32_t block
   for (int side = 0; side < 2; side++) {
     for (uint32_t next;
          can_take(space, wanted, next = blocks[found.block[side]].neighbour[side]);) {
-      if (!wanted->ordered_only && length > LONG_LIST &&
-          found.end - found.start >= 2 * wanted->footprint)
-        break;
+      if (!wanted->ordered_only && length > LONG_LIST && !pay_for_step(space)) break;
       blocks[next].seen = space->searches;
       found.block[side] = next;
       found.start = STITCH__MIN(found.start, blocks[next].start);

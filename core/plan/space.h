@@ -28,6 +28,7 @@ typedef struct stitch__space {
   uint32_t rover;     /* the free block that is to be tried next, or STITCH__NONE */
   uint32_t spare;     /* records that are not in use, linked upwards */
   uint32_t free_count, tries, searches;
+  uint64_t steps_left;
 } stitch__space;
 
 /* The space starts with `bytes`, and grows when it must. Functions that give a bool fail only for

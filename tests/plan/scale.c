@@ -36,6 +36,16 @@ Test(scale, fan_out_then_fan_in_then_a_chain) {
   expect_linear();
 }
 
+Test(scale, many_small_gaps_then_independent_calls_with_large_scratch) {
+  for (uint32_t i = 0; i < THIRD; i++)
+    apply(&s, NONE, NONE, 16, NONE);
+  for (uint32_t i = 0; i < THIRD; i++)
+    apply(&s, i, NONE, 0, NONE);
+  for (uint32_t i = 0; i < THIRD; i++)
+    apply(&s, NONE, NONE, 16 * THIRD - 4096 * (i % 5), NONE);
+  expect_linear();
+}
+
 Test(scale, layers_with_random_edges) {
   uint64_t seed = 1;
   for (uint32_t i = 0; i < CALLS; i++) {
