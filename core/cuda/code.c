@@ -11,11 +11,13 @@ typedef struct module {
 } module;
 
 typedef struct function {
-  const void *image; /* NULL for one that the plugin loaded itself */
+  const void *image; /* NULL for one that the plugin loaded itself, which is never listed */
   const char *name;
   CUfunction handle;
   size_t args_bytes; /* SIZE_MAX if the driver cannot tell */
+  size_t param_count;
   int max_threads, static_shared_bytes, dynamic_shared_limit;
+  int own_cluster[3]; /* that it was compiled for, or zeros */
   struct function *next;
 } function;
 
@@ -34,10 +36,13 @@ void stitch__cuda_unload_code(stitch__attachment *attachment) {
   stitch__free(&gpu->base.allocator, loaded);
 }
 
-static stitch_status explain_refused_image(stitch__gpu *gpu, CUresult result, stitch_error *error) {
-  stitch_status status = stitch__gpu_check(gpu, result, "ModuleLoadData", error);
+/* A driver that loads lazily may refuse the image only when it is asked for a function. */
+static stitch_status check_image(stitch__gpu *gpu, CUresult result, const char *step,
+                                 stitch_error *error) {
+  stitch_status status = stitch__gpu_check(gpu, result, step, error);
   if (result != CUDA_ERROR_UNSUPPORTED_PTX_VERSION && result != CUDA_ERROR_NO_BINARY_FOR_GPU &&
-      result != CUDA_ERROR_INVALID_IMAGE)
+      result != CUDA_ERROR_INVALID_IMAGE && result != CUDA_ERROR_INVALID_SOURCE &&
+      result != CUDA_ERROR_JIT_COMPILER_NOT_FOUND && result != CUDA_ERROR_JIT_COMPILATION_DISABLED)
     return status;
   int version = gpu->driver.version;
   stitch__append(error,
@@ -57,8 +62,8 @@ static stitch_status find_module(stitch__gpu *gpu, code *loaded, const void *ima
     found = STITCH__ARENA_NEW(&loaded->arena, module, 1);
     if (!found) return STITCH__NO_MEMORY(error);
     *found = (module){image, NULL, loaded->modules};
-    CUresult result = gpu->driver.ModuleLoadData(&found->handle, image);
-    if (result != CUDA_SUCCESS) return explain_refused_image(gpu, result, error);
+    STITCH__TRY(check_image(gpu, gpu->driver.ModuleLoadData(&found->handle, image),
+                            "ModuleLoadData", error));
     loaded->modules = found;
   }
   *out_module = found->handle;
@@ -73,33 +78,40 @@ static stitch_status measure_args(stitch__gpu *gpu, function *made, stitch_error
     if (result == CUDA_ERROR_INVALID_VALUE) break;
     STITCH__TRY(stitch__gpu_check(gpu, result, "FuncGetParamInfo", error));
     made->args_bytes = offset + size;
+    made->param_count++;
   }
   return STITCH_OK;
 }
 
-static stitch_status load_function(stitch__gpu *gpu, code *loaded, function *made,
-                                   stitch_error *error) {
-  if (made->image) {
-    CUmodule handle = NULL;
-    STITCH__TRY(find_module(gpu, loaded, made->image, &handle, error));
-    CUresult result = gpu->driver.ModuleGetFunction(&made->handle, handle, made->name);
-    if (result == CUDA_ERROR_NOT_FOUND)
-      return STITCH__FAIL(error, STITCH_NOT_FOUND,
-                          "the image has no such kernel; is it declared extern \"C\"?");
-    STITCH__TRY(stitch__gpu_check(gpu, result, "ModuleGetFunction", error));
-  }
-  STITCH__TRY(STITCH__CU(gpu, error, FuncGetAttribute, &made->max_threads,
-                         CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, made->handle));
-  STITCH__TRY(STITCH__CU(gpu, error, FuncGetAttribute, &made->static_shared_bytes,
-                         CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, made->handle));
-  STITCH__TRY(STITCH__CU(gpu, error, FuncGetAttribute, &made->dynamic_shared_limit,
-                         CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, made->handle));
+static stitch_status describe_function(stitch__gpu *gpu, function *made, stitch_error *error) {
+  const struct {
+    CUfunction_attribute attribute;
+    int *value;
+  } wanted[] = {
+      {CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, &made->max_threads},
+      {CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, &made->static_shared_bytes},
+      {CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, &made->dynamic_shared_limit},
+      {CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH, &made->own_cluster[0]},
+      {CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT, &made->own_cluster[1]},
+      {CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH, &made->own_cluster[2]},
+  };
+  size_t count = STITCH__COUNT(wanted) - (gpu->has_clusters ? 0 : STITCH__COUNT(made->own_cluster));
+  for (size_t i = 0; i < count; i++)
+    STITCH__TRY(STITCH__CU(gpu, error, FuncGetAttribute, wanted[i].value, wanted[i].attribute,
+                           made->handle));
   return measure_args(gpu, made, error);
 }
 
-static bool is_wanted(const function *known, const stitch_kernel *kernel) {
-  return known->image == kernel->image &&
-         (kernel->image ? !strcmp(known->name, kernel->name) : known->handle == kernel->function);
+static stitch_status load_function(stitch__gpu *gpu, code *loaded, function *made,
+                                   stitch_error *error) {
+  CUmodule handle = NULL;
+  STITCH__TRY(find_module(gpu, loaded, made->image, &handle, error));
+  CUresult result = gpu->driver.ModuleGetFunction(&made->handle, handle, made->name);
+  if (result == CUDA_ERROR_NOT_FOUND)
+    return STITCH__FAIL(error, STITCH_NOT_FOUND,
+                        "the image has no such kernel; is it declared extern \"C\"?");
+  STITCH__TRY(check_image(gpu, result, "ModuleGetFunction", error));
+  return describe_function(gpu, made, error);
 }
 
 static stitch_status find_function(stitch__attachment *attachment, const stitch_kernel *kernel,
@@ -112,10 +124,11 @@ static stitch_status find_function(stitch__attachment *attachment, const stitch_
     loaded->arena.allocator = &gpu->base.allocator;
   }
   for (*out_function = loaded->functions; *out_function; *out_function = (*out_function)->next)
-    if (is_wanted(*out_function, kernel)) return STITCH_OK;
-  function made = {kernel->image, kernel->name, kernel->function, .next = loaded->functions};
+    if ((*out_function)->image == kernel->image && !strcmp((*out_function)->name, kernel->name))
+      return STITCH_OK;
+  function made = {kernel->image, kernel->name, .next = loaded->functions};
   STITCH__TRY(load_function(gpu, loaded, &made, error));
-  made.name = stitch__arena_string(&loaded->arena, kernel->image ? kernel->name : "");
+  made.name = stitch__arena_string(&loaded->arena, kernel->name);
   *out_function = stitch__arena_copy(&loaded->arena, &made, 1, sizeof made);
   if (!made.name || !*out_function) return STITCH__NO_MEMORY(error);
   loaded->functions = *out_function;
@@ -159,6 +172,24 @@ static stitch_status check_cluster(const stitch__gpu *gpu, const stitch__command
   return STITCH_OK;
 }
 
+/* Such a launch takes its arguments one by one, so the driver must tell where each lies. */
+static stitch_status check_cooperative(const stitch__gpu *gpu, const function *found,
+                                       stitch_error *error) {
+  if (!gpu->has_cooperative_launch)
+    return STITCH__FAIL(error, STITCH_UNSUPPORTED,
+                        "it asks for a cooperative launch, which %s lacks", gpu->name);
+  if (!gpu->driver.FuncGetParamInfo)
+    return STITCH__FAIL(error, STITCH_UNSUPPORTED,
+                        "recording a cooperative launch needs a driver for CUDA 12.4, and this one "
+                        "is for %d.%d; launch it from a capturable execute",
+                        gpu->driver.version / 1000, gpu->driver.version % 1000 / 10);
+  if (found->param_count > STITCH__MAX_COOPERATIVE_PARAMS)
+    return STITCH__FAIL(error, STITCH_UNSUPPORTED,
+                        "it is cooperative and has %zu parameters, expected at most %d",
+                        found->param_count, STITCH__MAX_COOPERATIVE_PARAMS);
+  return STITCH_OK;
+}
+
 static stitch_status check_geometry(const stitch__gpu *gpu, const function *found,
                                     const stitch__command *command, stitch_error *error) {
   const uint32_t *grid = command->as.kernel.grid, *block = command->as.kernel.block;
@@ -173,21 +204,22 @@ static stitch_status check_geometry(const stitch__gpu *gpu, const function *foun
   if (command->as.kernel.flags & ~(uint32_t)STITCH_KERNEL_COOPERATIVE)
     return STITCH__FAIL(error, STITCH_UNSUPPORTED,
                         "it has a flag that this version of Stitch lacks");
-  if (command->as.kernel.flags & STITCH_KERNEL_COOPERATIVE && !gpu->has_cooperative_launch)
-    return STITCH__FAIL(error, STITCH_UNSUPPORTED,
-                        "it asks for a cooperative launch, which %s lacks", gpu->name);
+  if (command->as.kernel.flags & STITCH_KERNEL_COOPERATIVE)
+    STITCH__TRY(check_cooperative(gpu, found, error));
   return check_cluster(gpu, command, error);
 }
 
 /* An empty launch gets the smallest valid grid: it needs a node, which is then disabled. */
-static void take_geometry(const stitch_kernel *kernel, stitch__command *command) {
+static void take_geometry(const function *found, const stitch_kernel *kernel,
+                          stitch__command *command) {
   bool clustered = kernel->cluster[0] || kernel->cluster[1] || kernel->cluster[2];
   command->enabled = kernel->grid[0] != 0;
   for (int axis = 0; axis < 3; axis++) {
     uint32_t cluster = STITCH__MAX(kernel->cluster[axis], 1U);
     command->as.kernel.cluster[axis] = clustered ? cluster : 0;
-    command->as.kernel.grid[axis] =
-        command->enabled ? STITCH__MAX(kernel->grid[axis], 1U) : cluster;
+    command->as.kernel.grid[axis] = command->enabled
+                                        ? STITCH__MAX(kernel->grid[axis], 1U)
+                                        : STITCH__MAX(cluster, (uint32_t)found->own_cluster[axis]);
     command->as.kernel.block[axis] =
         axis || !command->enabled ? STITCH__MAX(kernel->block[axis], 1U) : kernel->block[0];
   }
@@ -217,11 +249,13 @@ static stitch_status resolve(stitch__attachment *attachment, const stitch_kernel
   if (kernel->image ? !kernel->name : !kernel->function)
     return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT,
                         "it needs its size, and an image and a name or else a function");
-  function *found;
-  STITCH__TRY(find_function(attachment, kernel, &found, error));
+  /* A plugin may unload a function of its own, and the next may get the same handle. */
+  function own = {.handle = kernel->function}, *found = &own;
+  STITCH__TRY(kernel->image ? find_function(attachment, kernel, &found, error)
+                            : describe_function(gpu, &own, error));
   STITCH__TRY(allow_shared(gpu, found, kernel->shared_bytes, error));
   command->as.kernel.function = found->handle;
-  take_geometry(kernel, command);
+  take_geometry(found, kernel, command);
   STITCH__TRY(check_geometry(gpu, found, command, error));
   return take_args(found, kernel, command, error);
 }

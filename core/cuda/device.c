@@ -58,6 +58,11 @@ static void free_buffer(stitch_device *device, void *buffer) {
 static stitch_status copy(stitch_device *device, void *to, const void *from, size_t bytes,
                           stitch_error *error) {
   stitch__gpu *gpu = (stitch__gpu *)device;
+  CUstreamCaptureStatus capture;
+  STITCH__TRY(STITCH__CU(gpu, error, StreamIsCapturing, gpu->stream, &capture));
+  if (capture != CU_STREAM_CAPTURE_STATUS_NONE)
+    return STITCH__FAIL(error, STITCH_UNSUPPORTED,
+                        "a copy waits for the device's stream, which would spoil its capture");
   STITCH__TRY(
       STITCH__CU(gpu, error, MemcpyAsync, (uintptr_t)to, (uintptr_t)from, bytes, gpu->stream));
   return STITCH__CU(gpu, error, StreamSynchronize, gpu->stream);

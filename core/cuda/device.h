@@ -38,6 +38,7 @@ static inline stitch_status stitch__gpu_check(stitch__gpu *gpu, CUresult result,
   stitch__gpu_check(gpu, (gpu)->driver.function(__VA_ARGS__), #function, error)
 
 /* code.c */
+enum { STITCH__MAX_COOPERATIVE_PARAMS = 256 };
 stitch_status stitch__cuda_resolve_kernel(const stitch__site *site, const stitch_kernel *kernel,
                                           stitch__command *command, stitch_error *error);
 void stitch__cuda_unload_code(struct stitch__attachment *attachment);

@@ -44,6 +44,8 @@ static stitch_status initialise(stitch__driver *driver, stitch_error *error) {
   result = driver->DriverGetVersion(&driver->version);
   if (result != CUDA_SUCCESS)
     return stitch__driver_failed(driver, result, "DriverGetVersion", error);
+  if (driver->version >= 12030)
+    fetch(driver, "cuStreamGetCaptureInfo", 12030, &driver->StreamGetCaptureInfo_v3);
   if (driver->version >= 12040)
     fetch(driver, "cuFuncGetParamInfo", 12040, &driver->FuncGetParamInfo);
   return STITCH_OK;

@@ -8,50 +8,83 @@
 
 /* X(name without "cu", version). The version picks the signature, so each is pinned: several change
  * in later drivers while their prototypes in cuda.h stay the same. */
-#define STITCH__DRIVER_FUNCTIONS(X)                                                                \
-  X(CtxGetCurrent, 4000)                                                                           \
-  X(CtxGetDevice, 2000) X(CtxGetStreamPriorityRange, 5050) X(CtxPopCurrent, 4000) X(               \
-      CtxPushCurrent, 4000) X(DeviceGet, 2000) X(DeviceGetAttribute, 2000) X(DeviceGetCount, 2000) \
-      X(DeviceGetName, 2000) X(DevicePrimaryCtxRelease, 11000) X(DevicePrimaryCtxRetain, 7000) X(  \
-          DriverGetVersion, 2020) X(EventCreate, 2000) X(EventDestroy, 4000) X(EventQuery, 2000)   \
-          X(EventRecord, 2000) X(EventSynchronize, 2000) X(FuncGetAttribute, 2020) X(              \
-              FuncSetAttribute,                                                                    \
-              9000) X(GetErrorName, 6000) X(GetErrorString, 6000) X(GraphAddChildGraphNode, 10000) \
-              X(GraphAddEmptyNode, 10000) X(GraphAddHostNode, 10000) X(GraphAddKernelNode, 12000)  \
-                  X(GraphAddMemcpyNode, 10000) X(GraphAddMemsetNode, 10000) X(                     \
-                      GraphCreate, 10000) X(GraphDestroy, 10000)                                   \
-                      X(GraphExecChildGraphNodeSetParams, 11010) X(GraphExecDestroy, 10000) X(     \
-                          GraphExecHostNodeSetParams,                                              \
-                          10020) X(GraphExecKernelNodeSetParams,                                   \
-                                   12000) X(GraphExecMemcpyNodeSetParams, 10020)                   \
-                          X(GraphExecMemsetNodeSetParams, 10020) X(GraphGetNodes, 10000) X(        \
-                              GraphInstantiateWithFlags,                                           \
-                              11040) X(GraphKernelNodeSetAttribute, 11000)                         \
-                              X(GraphLaunch, 10000) X(GraphNodeSetEnabled, 11060) X(               \
-                                  GraphRetainUserObject,                                           \
-                                  11030) X(Init,                                                   \
-                                           2000) X(LaunchHostFunc,                                 \
-                                                   10000) X(LaunchKernelEx, 11060)                 \
-                                  X(MemAlloc, 3020) X(MemFree, 3020) X(MemFreeHost, 2000)          \
-                                      X(MemHostAlloc, 2020) X(MemHostGetDevicePointer, 3020) X(    \
-                                          MemcpyAsync, 4000) X(MemsetD16Async,                     \
-                                                               3020) X(MemsetD32Async, 3020)       \
-                                          X(MemsetD8Async, 3020) X(ModuleGetFunction,              \
-                                                                   2000) X(ModuleLoadData, 2000)   \
-                                              X(ModuleUnload, 2000) X(StreamBeginCapture, 10010)   \
-                                                  X(StreamCreate, 2000) X(StreamDestroy, 4000) X(  \
-                                                      StreamEndCapture,                            \
-                                                      10000) X(StreamGetCaptureInfo,               \
-                                                               11030) X(StreamGetCtx, 9020)        \
-                                                      X(StreamIsCapturing,                         \
-                                                        10000) X(StreamSynchronize, 2000)          \
-                                                          X(StreamUpdateCaptureDependencies,       \
-                                                            11030) X(StreamWaitEvent, 3020)        \
-                                                              X(ThreadExchangeStreamCaptureMode,   \
-                                                                10010) X(UserObjectCreate, 11030)  \
-                                                                  X(UserObjectRelease, 11030)
+/* clang-format off */
+#define STITCH__DRIVER_FUNCTIONS(X) \
+  X(CtxGetCurrent, 4000) \
+  X(CtxGetDevice, 2000) \
+  X(CtxGetStreamPriorityRange, 5050) \
+  X(CtxPopCurrent, 4000) \
+  X(CtxPushCurrent, 4000) \
+  X(DeviceGet, 2000) \
+  X(DeviceGetAttribute, 2000) \
+  X(DeviceGetCount, 2000) \
+  X(DeviceGetName, 2000) \
+  X(DevicePrimaryCtxRelease, 11000) \
+  X(DevicePrimaryCtxRetain, 7000) \
+  X(DriverGetVersion, 2020) \
+  X(EventCreate, 2000) \
+  X(EventDestroy, 4000) \
+  X(EventQuery, 2000) \
+  X(EventRecord, 2000) \
+  X(EventSynchronize, 2000) \
+  X(FuncGetAttribute, 2020) \
+  X(FuncSetAttribute, 9000) \
+  X(GetErrorName, 6000) \
+  X(GetErrorString, 6000) \
+  X(GraphAddChildGraphNode, 10000) \
+  X(GraphAddEmptyNode, 10000) \
+  X(GraphAddHostNode, 10000) \
+  X(GraphAddKernelNode, 12000) \
+  X(GraphAddMemcpyNode, 10000) \
+  X(GraphAddMemsetNode, 10000) \
+  X(GraphCreate, 10000) \
+  X(GraphDestroy, 10000) \
+  X(GraphExecChildGraphNodeSetParams, 11010) \
+  X(GraphExecDestroy, 10000) \
+  X(GraphExecHostNodeSetParams, 10020) \
+  X(GraphExecKernelNodeSetParams, 12000) \
+  X(GraphExecMemcpyNodeSetParams, 10020) \
+  X(GraphExecMemsetNodeSetParams, 10020) \
+  X(GraphGetNodes, 10000) \
+  X(GraphInstantiateWithFlags, 11040) \
+  X(GraphKernelNodeSetAttribute, 11000) \
+  X(GraphLaunch, 10000) \
+  X(GraphNodeSetEnabled, 11060) \
+  X(GraphRetainUserObject, 11030) \
+  X(Init, 2000) \
+  X(LaunchHostFunc, 10000) \
+  X(LaunchKernelEx, 11060) \
+  X(MemAlloc, 3020) \
+  X(MemFree, 3020) \
+  X(MemFreeHost, 2000) \
+  X(MemHostAlloc, 2020) \
+  X(MemHostGetDevicePointer, 3020) \
+  X(MemcpyAsync, 4000) \
+  X(MemsetD16Async, 3020) \
+  X(MemsetD32Async, 3020) \
+  X(MemsetD8Async, 3020) \
+  X(ModuleGetFunction, 2000) \
+  X(ModuleLoadData, 2000) \
+  X(ModuleUnload, 2000) \
+  X(StreamBeginCapture, 10010) \
+  X(StreamCreate, 2000) \
+  X(StreamDestroy, 4000) \
+  X(StreamEndCapture, 10000) \
+  X(StreamGetCaptureInfo, 11030) \
+  X(StreamGetCtx, 9020) \
+  X(StreamIsCapturing, 10000) \
+  X(StreamSynchronize, 2000) \
+  X(StreamUpdateCaptureDependencies, 11030) \
+  X(StreamWaitEvent, 3020) \
+  X(ThreadExchangeStreamCaptureMode, 10010) \
+  X(UserObjectCreate, 11030) \
+  X(UserObjectRelease, 11030)
+/* clang-format on */
 
-/* Declared here because toolkits before 12.4 lack it. */
+/* Declared here because early toolkits lack them. */
+typedef CUresult stitch__capture_info_fn(CUstream stream, CUstreamCaptureStatus *status,
+                                         cuuint64_t *id, CUgraph *graph, const CUgraphNode **nodes,
+                                         const void **edge_data, size_t *count);
 typedef CUresult stitch__param_info_fn(CUfunction function, size_t index, size_t *offset,
                                        size_t *size);
 
@@ -59,7 +92,8 @@ typedef struct stitch__driver {
   void *library;
   int version;
   PFN_cuGetProcAddress_v12000 GetProcAddress;
-  stitch__param_info_fn *FuncGetParamInfo; /* NULL before 12.4 */
+  stitch__capture_info_fn *StreamGetCaptureInfo_v3; /* NULL before 12.3 */
+  stitch__param_info_fn *FuncGetParamInfo;          /* NULL before 12.4 */
 #define STITCH__MEMBER(name, version) PFN_cu##name##_v##version name;
   STITCH__DRIVER_FUNCTIONS(STITCH__MEMBER)
 #undef STITCH__MEMBER

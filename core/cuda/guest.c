@@ -96,8 +96,13 @@ static stitch_status append_child(stitch__runner *runner, CUstream stream, CUgra
   CUgraph hosts;
   const CUgraphNode *after;
   size_t after_count;
-  STITCH__TRY(STITCH__CU(gpu, error, StreamGetCaptureInfo, stream, &state, NULL, &hosts, &after,
-                         &after_count));
+  /* The query fails unless it takes the data of programmatic edges. Our full ones are stronger. */
+  const void *edge_data;
+  STITCH__TRY(gpu->driver.StreamGetCaptureInfo_v3
+                  ? STITCH__CU(gpu, error, StreamGetCaptureInfo_v3, stream, &state, NULL, &hosts,
+                               &after, &edge_data, &after_count)
+                  : STITCH__CU(gpu, error, StreamGetCaptureInfo, stream, &state, NULL, &hosts,
+                               &after, &after_count));
   if (state != CU_STREAM_CAPTURE_STATUS_ACTIVE)
     return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT,
                         "the stream's capture was spoilt by an earlier error");

@@ -3,30 +3,38 @@
 
 enum { PLACEHOLDER_BYTES = 8, MAX_LAUNCH_ATTRIBUTES = 3 };
 
-/* The arguments as one buffer. It points into itself, so it is filled in place. */
-typedef struct packed_args {
+/* It points into itself, so it is filled in place. */
+typedef struct kernel_params {
+  CUDA_KERNEL_NODE_PARAMS node;
   size_t bytes;
-  void *extra[5];
-} packed_args;
+  void *pointers[STITCH__MAX_COOPERATIVE_PARAMS];
+} kernel_params;
 
-static void **pack(const stitch__command *command, packed_args *packed) {
-  *packed = (packed_args){command->as.kernel.param_bytes,
-                          {CU_LAUNCH_PARAM_BUFFER_POINTER, command->args,
-                           CU_LAUNCH_PARAM_BUFFER_SIZE, &packed->bytes, CU_LAUNCH_PARAM_END}};
-  return packed->bytes ? packed->extra : NULL;
+/* The driver refuses one buffer of arguments for a cooperative kernel. */
+static stitch_status point_to_each_arg(stitch__gpu *gpu, const stitch__command *command,
+                                       kernel_params *params, stitch_error *error) {
+  params->node.kernelParams = params->pointers;
+  for (size_t index = 0, offset = 0, size = 0; offset + size < params->bytes; index++) {
+    STITCH__TRY(STITCH__CU(gpu, error, FuncGetParamInfo, params->node.func, index, &offset, &size));
+    params->pointers[index] = (char *)command->args + offset;
+  }
+  return STITCH_OK;
 }
 
-static CUDA_KERNEL_NODE_PARAMS kernel_params(const stitch__command *command, packed_args *packed) {
+static stitch_status fill_kernel_params(stitch__gpu *gpu, const stitch__command *command,
+                                        kernel_params *params, stitch_error *error) {
   const uint32_t *grid = command->as.kernel.grid, *block = command->as.kernel.block;
-  return (CUDA_KERNEL_NODE_PARAMS){command->as.kernel.function,
-                                   grid[0],
-                                   grid[1],
-                                   grid[2],
-                                   block[0],
-                                   block[1],
-                                   block[2],
-                                   command->as.kernel.shared_bytes,
-                                   .extra = pack(command, packed)};
+  params->node = (CUDA_KERNEL_NODE_PARAMS){
+      command->as.kernel.function,    grid[0], grid[1], grid[2], block[0], block[1], block[2],
+      command->as.kernel.shared_bytes};
+  params->bytes = command->as.kernel.param_bytes;
+  if (!params->bytes) return STITCH_OK;
+  if (command->as.kernel.flags & STITCH_KERNEL_COOPERATIVE)
+    return point_to_each_arg(gpu, command, params, error);
+  void *const extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, command->args, CU_LAUNCH_PARAM_BUFFER_SIZE,
+                         &params->bytes, CU_LAUNCH_PARAM_END};
+  params->node.extra = memcpy(params->pointers, extra, sizeof extra);
+  return STITCH_OK;
 }
 
 static unsigned launch_attributes(const stitch__gpu *gpu, const stitch__command *command,
@@ -100,16 +108,28 @@ static stitch_status point_to_placeholder(stitch__runner *runner, stitch__comman
 static stitch_status add_kernel(stitch__gpu *gpu, CUgraph graph, const CUgraphNode *after,
                                 size_t after_count, const stitch__command *command,
                                 int32_t priority, CUgraphNode *out_node, stitch_error *error) {
-  packed_args packed;
-  CUDA_KERNEL_NODE_PARAMS params = kernel_params(command, &packed);
-  STITCH__TRY(
-      STITCH__CU(gpu, error, GraphAddKernelNode, out_node, graph, after, after_count, &params));
+  kernel_params params;
+  STITCH__TRY(fill_kernel_params(gpu, command, &params, error));
+  STITCH__TRY(STITCH__CU(gpu, error, GraphAddKernelNode, out_node, graph, after, after_count,
+                         &params.node));
   CUlaunchAttribute attributes[MAX_LAUNCH_ATTRIBUTES];
   unsigned count = launch_attributes(gpu, command, priority, attributes);
   for (unsigned i = 0; i < count; i++)
     STITCH__TRY(STITCH__CU(gpu, error, GraphKernelNodeSetAttribute, *out_node, attributes[i].id,
                            &attributes[i].value));
   return STITCH_OK;
+}
+
+static stitch_status add_child(stitch__gpu *gpu, CUgraph graph, const CUgraphNode *after,
+                               size_t after_count, const stitch__command *command,
+                               CUgraphNode *out_node, stitch_error *error) {
+  CUresult result =
+      gpu->driver.GraphAddChildGraphNode(out_node, graph, after, after_count, child_graph(command));
+  stitch_status status = stitch__gpu_check(gpu, result, "GraphAddChildGraphNode", error);
+  if (result == CUDA_ERROR_NOT_SUPPORTED || result == CUDA_ERROR_INVALID_VALUE)
+    stitch__append(error, ". A captured execute may not allocate or free on its stream, or add "
+                          "conditional nodes; take memory from the call's scratch");
+  return status;
 }
 
 stitch_status stitch__node_add(stitch__runner *runner, CUgraph graph, const CUgraphNode *after,
@@ -121,8 +141,7 @@ stitch_status stitch__node_add(stitch__runner *runner, CUgraph graph, const CUgr
   if (command.kind == STITCH__KERNEL)
     return add_kernel(gpu, graph, after, after_count, &command, priority, out_node, error);
   if (command.kind == STITCH__CHILD)
-    return STITCH__CU(gpu, error, GraphAddChildGraphNode, out_node, graph, after, after_count,
-                      child_graph(&command));
+    return add_child(gpu, graph, after, after_count, &command, out_node, error);
   if (command.kind == STITCH__HOST) {
     CUDA_HOST_NODE_PARAMS params = host_params(&command);
     return STITCH__CU(gpu, error, GraphAddHostNode, out_node, graph, after, after_count, &params);
@@ -142,9 +161,9 @@ stitch_status stitch__node_set(stitch__runner *runner, CUgraphExec exec, CUgraph
                                const stitch__command *command, stitch_error *error) {
   stitch__gpu *gpu = runner->gpu;
   if (command->kind == STITCH__KERNEL) {
-    packed_args packed;
-    CUDA_KERNEL_NODE_PARAMS params = kernel_params(command, &packed);
-    return STITCH__CU(gpu, error, GraphExecKernelNodeSetParams, exec, node, &params);
+    kernel_params params;
+    STITCH__TRY(fill_kernel_params(gpu, command, &params, error));
+    return STITCH__CU(gpu, error, GraphExecKernelNodeSetParams, exec, node, &params.node);
   }
   if (command->kind == STITCH__CHILD)
     return STITCH__CU(gpu, error, GraphExecChildGraphNodeSetParams, exec, node,
@@ -176,9 +195,10 @@ static stitch_status issue_kernel(stitch__gpu *gpu, CUstream stream, const stitc
                            stream,
                            count ? attributes : NULL,
                            count};
-  packed_args packed;
-  return STITCH__CU(gpu, error, LaunchKernelEx, &config, command->as.kernel.function, NULL,
-                    pack(command, &packed));
+  kernel_params params;
+  STITCH__TRY(fill_kernel_params(gpu, command, &params, error));
+  return STITCH__CU(gpu, error, LaunchKernelEx, &config, params.node.func, params.node.kernelParams,
+                    params.node.extra);
 }
 
 static stitch_status issue_fill(stitch__gpu *gpu, CUstream stream, const stitch__command *command,

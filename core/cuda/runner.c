@@ -185,6 +185,11 @@ static stitch_status settle_earlier_launches(stitch__runner *runner, CUstream st
                     CU_EVENT_WAIT_DEFAULT);
 }
 
+static bool launches_one_graph(const stitch__runner *runner) {
+  return !runner->work->eager && runner->graphs->segments.count == 1 &&
+         runner->graphs->segments.items[0].exec;
+}
+
 stitch_status stitch__cuda_launch(stitch__runner *runner, void *given_stream, stitch_error *error) {
   CUstream stream = given_stream ? given_stream : runner->gpu->stream;
   CUstreamCaptureStatus capture;
@@ -198,8 +203,7 @@ stitch_status stitch__cuda_launch(stitch__runner *runner, void *given_stream, st
   /* A graph that was not launched did not put this stream behind its earlier launches. */
   if (status != STITCH_OK && runner->self_ordered)
     runner->gpu->driver.StreamWaitEvent(stream, runner->last, CU_EVENT_WAIT_DEFAULT);
-  runner->self_ordered =
-      status == STITCH_OK && !runner->work->eager && runner->graphs->segments.count == 1;
+  runner->self_ordered = status == STITCH_OK && launches_one_graph(runner);
   stitch_error later;
   stitch_status marked = mark_end(runner, stream, status == STITCH_OK ? error : &later);
   return status == STITCH_OK ? marked : status;

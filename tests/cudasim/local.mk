@@ -89,3 +89,5 @@ tests/cudasim/tests/kernels.fatbin: NVCC_ARCHS = -arch=sm_80
 tests/cudasim/tests/fixture.$(OBJEXT): tests/cudasim/tests/kernels.fatbin
 endif
 endif
+
+include tests/cuda/local.mk

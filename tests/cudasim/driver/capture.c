@@ -2,6 +2,10 @@
 
 static LIST_HEAD(, capture) captures;
 
+#if CUDA_VERSION < 12030
+#define CUDA_ERROR_LOSSY_QUERY ((CUresult)402)
+#endif
+
 static bool bars_this_thread(const struct capture *capture) {
   if (thread.capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return false;
   if (capture->thread == thread.id) return capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED;
@@ -55,6 +59,7 @@ struct capture *capture_find(uint64_t id) {
 static void set_tips(struct stream *stream, bool keeps_old, const CUgraphNode *nodes,
                      size_t count) {
   node_list tips = {0};
+  if (!keeps_old) memset(stream->tip_edge, 0, sizeof stream->tip_edge);
   for (size_t i = 0; keeps_old && i < stream->tips.count; i++)
     APPEND(tips, stream->tips.items[i]);
   for (size_t i = 0, old = tips.count; i < count; i++) {
@@ -93,8 +98,8 @@ static void end(struct capture *capture, bool keeps_graph) {
   free(capture);
 }
 
-static uint32_t index_of(CUgraphNode node) {
-  return ((const struct node *)object_find(node, NODES))->index;
+static struct node *node_of(CUgraphNode node) {
+  return object_find(node, NODES);
 }
 
 /* Whether the origin stream follows all that another stream of its capture did. */
@@ -103,12 +108,14 @@ static bool is_joined(const struct stream *stream) {
   const struct graph *graph = stream->capture->graph;
   bool *is_followed = zeroed(graph->nodes.count, sizeof *is_followed), joined = true;
   for (size_t i = 0; i < origin->tips.count; i++)
-    is_followed[index_of(origin->tips.items[i])] = true;
-  for (size_t i = graph->nodes.count; i--;)
+    is_followed[node_of(origin->tips.items[i])->index] = true;
+  for (size_t i = graph->nodes.count; i--;) {
+    is_followed[i] |= graph->nodes.items[i]->is_dropped;
     for (uint32_t j = 0; is_followed[i] && j < graph->nodes.items[i]->dependency_count; j++)
       is_followed[graph->nodes.items[i]->dependencies[j]] = true;
+  }
   for (size_t i = 0; i < stream->tips.count; i++)
-    joined &= is_followed[index_of(stream->tips.items[i])];
+    joined &= is_followed[node_of(stream->tips.items[i])->index];
   free(is_followed);
   return joined;
 }
@@ -189,7 +196,8 @@ CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph) {
 }
 
 static CUresult get_info(CUstream handle, CUstreamCaptureStatus *status, cuuint64_t *id,
-                         CUgraph *graph, const CUgraphNode **tips, size_t *tip_count) {
+                         CUgraph *graph, const CUgraphNode **tips, uint8_t *edge,
+                         size_t *tip_count) {
   REQUIRE(status);
   struct stream *stream;
   TRY(stream_find(handle, &stream));
@@ -204,6 +212,10 @@ static CUresult get_info(CUstream handle, CUstreamCaptureStatus *status, cuuint6
             : capture->spoiled ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
                                : CU_STREAM_CAPTURE_STATUS_ACTIVE;
   if (!capture || capture->spoiled) return CUDA_SUCCESS;
+  if (edge)
+    memcpy(edge, stream->tip_edge, sizeof stream->tip_edge);
+  else if (tips && memcmp(stream->tip_edge, (uint8_t[8]){0}, sizeof stream->tip_edge) != 0)
+    return REFUSAL(CUDA_ERROR_LOSSY_QUERY, "the dependencies have edge data");
   set_tips(stream, true, NULL, 0);
   if (id) *id = capture->id;
   if (graph) *graph = capture->graph->object.handle;
@@ -214,7 +226,7 @@ static CUresult get_info(CUstream handle, CUstreamCaptureStatus *status, cuuint6
 
 CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus *captureStatus) {
   ENTER(stream_is_special(hStream) ? NEEDS_CONTEXT : NEEDS_INIT);
-  return get_info(hStream, captureStatus, NULL, NULL, NULL, NULL);
+  return get_info(hStream, captureStatus, NULL, NULL, NULL, NULL, NULL);
 }
 
 CUresult cuStreamGetCaptureInfo_v2(CUstream hStream, CUstreamCaptureStatus *captureStatus_out,
@@ -222,25 +234,30 @@ CUresult cuStreamGetCaptureInfo_v2(CUstream hStream, CUstreamCaptureStatus *capt
                                    const CUgraphNode **dependencies_out,
                                    size_t *numDependencies_out) {
   ENTER(stream_is_special(hStream) ? NEEDS_CONTEXT : NEEDS_INIT);
-  return get_info(hStream, captureStatus_out, id_out, graph_out, dependencies_out,
+  return get_info(hStream, captureStatus_out, id_out, graph_out, dependencies_out, NULL,
                   numDependencies_out);
 }
 
-static CUresult update_tips(CUstream handle, const CUgraphNode *nodes, size_t count,
-                            unsigned flags) {
+static CUresult update_tips(CUstream handle, const CUgraphNode *nodes, const void *edge,
+                            size_t count, unsigned flags) {
   struct stream *stream;
   TRY(stream_use(handle, &stream));
   if (!stream->capture) return VIOLATION(CUDA_ERROR_ILLEGAL_STATE, "the stream is not capturing");
   REQUIRE(flags <= CU_STREAM_SET_CAPTURE_DEPENDENCIES);
   TRY(graph_check_nodes(stream->capture->graph, nodes, count));
+  for (size_t i = 0; flags == CU_STREAM_SET_CAPTURE_DEPENDENCIES && i < stream->tips.count; i++)
+    node_of(stream->tips.items[i])->is_dropped = true;
+  for (size_t i = 0; i < count; i++)
+    node_of(nodes[i])->is_dropped = false;
   set_tips(stream, flags == CU_STREAM_ADD_CAPTURE_DEPENDENCIES, nodes, count);
+  if (edge && count) memcpy(stream->tip_edge, edge, sizeof stream->tip_edge);
   return CUDA_SUCCESS;
 }
 
 CUresult cuStreamUpdateCaptureDependencies(CUstream hStream, CUgraphNode *dependencies,
                                            size_t numDependencies, unsigned flags) {
   ENTER(NEEDS_CONTEXT);
-  return update_tips(hStream, dependencies, numDependencies, flags);
+  return update_tips(hStream, dependencies, NULL, numDependencies, flags);
 }
 
 #if CUDA_VERSION >= 13000
@@ -249,14 +266,16 @@ CUresult cuStreamGetCaptureInfo_v3(CUstream hStream, CUstreamCaptureStatus *capt
                                    const CUgraphNode **dependencies_out,
                                    const CUgraphEdgeData **edgeData_out,
                                    size_t *numDependencies_out) {
-  static LIST(CUgraphEdgeData) plain_edges;
+  static LIST(CUgraphEdgeData) edges;
   ENTER(stream_is_special(hStream) ? NEEDS_CONTEXT : NEEDS_INIT);
   REQUIRE(dependencies_out || !edgeData_out);
   size_t count = 0;
-  TRY(get_info(hStream, captureStatus_out, id_out, graph_out, dependencies_out, &count));
-  while (edgeData_out && plain_edges.count < count)
-    APPEND(plain_edges, (CUgraphEdgeData){0});
-  if (edgeData_out) *edgeData_out = plain_edges.items;
+  CUgraphEdgeData edge = {0};
+  TRY(get_info(hStream, captureStatus_out, id_out, graph_out, dependencies_out,
+               edgeData_out ? (uint8_t *)&edge : NULL, &count));
+  for (edges.count = 0; edges.count < count;)
+    APPEND(edges, edge);
+  if (edgeData_out) *edgeData_out = edges.items;
   if (numDependencies_out) *numDependencies_out = count;
   return CUDA_SUCCESS;
 }
@@ -265,8 +284,9 @@ CUresult cuStreamUpdateCaptureDependencies_v2(CUstream hStream, CUgraphNode *dep
                                               const CUgraphEdgeData *dependencyData,
                                               size_t numDependencies, unsigned flags) {
   ENTER(NEEDS_CONTEXT);
-  for (size_t i = 0; dependencyData && i < numDependencies; i++)
-    REQUIRE(!dependencyData[i].type && !dependencyData[i].from_port && !dependencyData[i].to_port);
-  return update_tips(hStream, dependencies, numDependencies, flags);
+  for (size_t i = 1; dependencyData && i < numDependencies; i++)
+    if (memcmp(&dependencyData[i], dependencyData, sizeof *dependencyData) != 0)
+      return VIOLATION(CUDA_ERROR_NOT_SUPPORTED, "the stand-in lacks mixed kinds of edges");
+  return update_tips(hStream, dependencies, dependencyData, numDependencies, flags);
 }
 #endif

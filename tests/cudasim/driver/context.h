@@ -45,7 +45,8 @@ struct stream {
   bool blocking;
   uint64_t thread; /* of a per-thread stream */
   struct capture *capture;
-  node_list tips; /* what the next captured node depends on */
+  node_list tips;      /* what the next captured node depends on */
+  uint8_t tip_edge[8]; /* the CUgraphEdgeData of every tip */
 };
 
 /* Never freed, so that what outlives it can see that it is destroyed. */

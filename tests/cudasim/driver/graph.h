@@ -13,6 +13,7 @@ struct node {
   struct work *work;
   uint64_t seen_at; /* to find a dependency that is listed twice */
   bool disabled;    /* in an exec */
+  bool is_dropped;  /* from a capture's dependencies by hand, so it need not be joined */
 };
 
 /* The graphs inside child nodes and execs have no handles. */

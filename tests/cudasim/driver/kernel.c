@@ -66,6 +66,9 @@ CUresult kernel_check(const struct kernel_work *launch) {
                      "%s: %u bytes of dynamic shared memory exceed the function's limit of %d",
                      kernel->name, launch->dynamic_shared_bytes,
                      function->max_dynamic_shared_bytes);
+  if (launch->attributes.cooperative && launch->has_argument_buffer)
+    return VIOLATION(CUDA_ERROR_INVALID_VALUE,
+                     "%s: a cooperative kernel takes kernelParams, never extra", kernel->name);
   uint32_t resident = MULTIPROCESSORS * kernel_blocks_per_multiprocessor(
                                             function, volume(block), launch->dynamic_shared_bytes);
   if (launch->attributes.cooperative && volume(grid) > resident)
@@ -139,6 +142,7 @@ CUresult work_from_kernel(struct work *work, const CUDA_KERNEL_NODE_PARAMS *p,
                                       {p->blockDimX, p->blockDimY, p->blockDimZ},
                                       p->sharedMemBytes,
                                       *attributes};
+  work->kernel.has_argument_buffer = p->extra != NULL;
   TRY(kernel_check(&work->kernel));
   return p->extra ? copy_argument_buffer(work, function->kernel, p->extra)
                   : gather_arguments(work, function->kernel, p->kernelParams);

@@ -75,10 +75,11 @@ void memory_destroy_all(struct context *context) {
   }
 }
 
-static CUresult allocate(void *address, size_t size, bool on_host) {
+static CUresult allocate(void *address, size_t size, bool on_host, bool is_mapped) {
   REQUIRE(address && size > 0);
   struct allocation *allocation = create(thread.context, size, on_host);
   if (!allocation) return REFUSAL(CUDA_ERROR_OUT_OF_MEMORY, "no room for %zu bytes", size);
+  allocation->is_mapped = is_mapped;
   live_objects[CUDASIM_ALLOCATIONS]++;
   memcpy(address, &allocation->region.base, sizeof allocation->region.base);
   return CUDA_SUCCESS;
@@ -99,7 +100,7 @@ static CUresult release(uint64_t address, bool on_host) {
 
 CUresult cuMemAlloc_v2(CUdeviceptr *dptr, size_t bytesize) {
   ENTER(NEEDS_CONTEXT | UNSAFE_IN_CAPTURE);
-  return allocate(dptr, bytesize, false);
+  return allocate(dptr, bytesize, false, false);
 }
 
 CUresult cuMemFree_v2(CUdeviceptr dptr) {
@@ -109,13 +110,13 @@ CUresult cuMemFree_v2(CUdeviceptr dptr) {
 
 CUresult cuMemAllocHost_v2(void **pp, size_t bytesize) {
   ENTER(NEEDS_CONTEXT | UNSAFE_IN_CAPTURE);
-  return allocate((void *)pp, bytesize, true);
+  return allocate((void *)pp, bytesize, true, false);
 }
 
 CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned Flags) {
   ENTER(NEEDS_CONTEXT | UNSAFE_IN_CAPTURE);
   REQUIRE(!(Flags & ~(CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP)));
-  return allocate((void *)pp, bytesize, true);
+  return allocate((void *)pp, bytesize, true, Flags & CU_MEMHOSTALLOC_DEVICEMAP);
 }
 
 CUresult cuMemFreeHost(void *p) {
@@ -129,6 +130,8 @@ CUresult cuMemHostGetDevicePointer_v2(CUdeviceptr *pdptr, void *p, unsigned Flag
   const struct allocation *found = memory_find((uintptr_t)p);
   if (!found || !found->region.on_host)
     return REFUSAL(CUDA_ERROR_INVALID_VALUE, "%p is not page-locked", p);
+  if (!found->is_mapped)
+    return VIOLATION(CUDA_ERROR_INVALID_VALUE, "%p was allocated without the DEVICEMAP flag", p);
   *pdptr = (uintptr_t)p;
   return CUDA_SUCCESS;
 }

@@ -10,7 +10,8 @@ struct allocation {
   struct context *context;
   uint64_t id;
   bool is_internal;
-  void *spans; /* a search tree, for hazards.c */
+  bool is_mapped; /* page-locked memory whose device pointer may be asked for */
+  void *spans;    /* a search tree, for hazards.c */
   LIST_ENTRY(allocation) siblings;
 };
 

@@ -22,6 +22,7 @@ struct kernel_work {
   CUfunction function;
   uint32_t grid[3], block[3], dynamic_shared_bytes;
   struct launch_attributes attributes;
+  bool has_argument_buffer;
 };
 
 /* One side of a copy, or the target of a fill. */

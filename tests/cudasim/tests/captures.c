@@ -174,3 +174,17 @@ Test(captures, the_mode_decides_what_other_threads_may_do) {
   OK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
   OK(on_another_thread(end_capture));
 }
+
+Test(captures, a_fork_that_was_dropped_by_hand_needs_no_join) {
+  CUdeviceptr x = zeros(1);
+  CUstream side = new_stream(CU_STREAM_NON_BLOCKING);
+  begin(stream);
+  OK(follow(side, stream));
+  OK(cuMemsetD32Async(x, 1, 1, side));
+  OK(follow(stream, side));
+  PFN_cuStreamUpdateCaptureDependencies_v11030 update =
+      entry_point("cuStreamUpdateCaptureDependencies", 11030);
+  OK(update(stream, NULL, 0, CU_STREAM_SET_CAPTURE_DEPENDENCIES));
+  OK(run_exec(instantiate(end(stream))));
+  cr_assert_eq(read_int(x), 1);
+}

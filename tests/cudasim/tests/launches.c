@@ -227,3 +227,22 @@ Test(launches, the_host_cannot_read_device_memory) {
   cr_assert_eq(waitpid(child, &status, 0), child);
   cr_assert(WEXITSTATUS(status) == SIGSEGV || WEXITSTATUS(status) == SIGBUS);
 }
+
+Test(launches, a_cooperative_kernel_refuses_one_buffer_of_arguments) {
+  CUDA_KERNEL_NODE_PARAMS params = *addition(zeros(1), zeros(1), 1);
+  char buffer[20] = {0};
+  params.kernelParams = NULL;
+  params.extra = (void *[]){CU_LAUNCH_PARAM_BUFFER_POINTER, buffer, CU_LAUNCH_PARAM_BUFFER_SIZE,
+                            &(size_t){sizeof buffer}, CU_LAUNCH_PARAM_END};
+  VIOLATES(cuGraphKernelNodeSetAttribute(add_node(new_graph(), NULL, &params),
+                                         CU_LAUNCH_ATTRIBUTE_COOPERATIVE,
+                                         &(CUkernelNodeAttrValue){.cooperative = 1}),
+           INVALID_VALUE, "never extra");
+}
+
+Test(launches, only_mapped_host_memory_has_a_device_pointer) {
+  void *memory;
+  CUdeviceptr address;
+  OK(cuMemHostAlloc(&memory, 4, 0));
+  VIOLATES(cuMemHostGetDevicePointer(&address, memory, 0), INVALID_VALUE, "DEVICEMAP");
+}

@@ -1,0 +1,240 @@
+/* The back end against the rules in the comments of cuda.h that are easy to miss. */
+#include "cuda/device.h"
+#include "tests/exec/rig.h"
+
+#include <stdlib.h>
+
+#define ON_CUDA(name) ON_DEVICE("cuda", cuda_rules, name)
+#define CU(function, ...)                                                                          \
+  cr_assert_eq(((stitch__gpu *)f->device)->driver.function(__VA_ARGS__), CUDA_SUCCESS)
+
+/* Its blocks store `value + their index`. */
+#define NUMBERING(target, directive)                                                               \
+  ".version 7.8\n.target " target "\n.address_size 64\n"                                           \
+  ".visible .entry number(.param .u64 out, .param .u32 value) " directive " {\n"                   \
+  ".reg .b32 %r<3>; .reg .b64 %rd<3>;\n"                                                           \
+  "ld.param.u64 %rd0, [out]; ld.param.u32 %r0, [value]; mov.u32 %r1, %ctaid.x;\n"                  \
+  "cvta.to.global.u64 %rd0, %rd0; mul.wide.u32 %rd1, %r1, 4; add.s64 %rd2, %rd0, %rd1;\n"          \
+  "add.s32 %r2, %r0, %r1; st.global.u32 [%rd2], %r2; ret;\n}\n"
+
+static const char plain_image[] = NUMBERING("sm_80", "");
+static const char clustered_image[] = NUMBERING("sm_90", ".reqnctapercluster 2, 1, 1");
+
+static stitch_kernel next_kernel; /* what own.number records, but for its grid and arguments */
+
+static stitch_status record_number(const stitch_call *call, stitch_recorder *recorder,
+                                   stitch_error *error) {
+  (void)error;
+  const struct {
+    void *out;
+    uint32_t value;
+  } args = {call->operands[0]->data, (uint32_t)call->attrs[0].as.i};
+  stitch_kernel kernel = next_kernel;
+  kernel.size = sizeof kernel;
+  kernel.name = "number";
+  kernel.grid[0] = (uint32_t)stitch_elements(call->operands[0]);
+  kernel.block[0] = 1;
+  kernel.args = &args;
+  kernel.args_bytes = sizeof args.out + sizeof args.value;
+  return recorder->kernel(recorder, &kernel);
+}
+
+static const stitch_plugin *const *const own_plugins = STITCH_LIST(
+    stitch_plugin,
+    STITCH_PLUGIN("own",
+                  .handlers = STITCH_HANDLERS(STITCH_HANDLER(
+                      "own.number", "Numbers the elements.",
+                      .operands = STITCH_OPERANDS(STITCH_OPERAND("x", .flags = STITCH_MUTATED)),
+                      .attrs = STITCH_ATTRS(STITCH_ATTR(STITCH_INT("k", 1), STITCH_PARAMETER)),
+                      .cuda = STITCH_IMPL(.record = record_number)))));
+
+#define WITH_OWN_KERNEL(name)                                                                      \
+  static void name##_body(fixture *f);                                                             \
+  Test(cuda_rules, name) {                                                                         \
+    fixture_run("cuda", own_plugins, name##_body);                                                 \
+  }                                                                                                \
+  static void name##_body(fixture *f)
+
+static stitch_executable *compile_number(fixture *f, uint64_t flags) {
+  stitch_program *program = new_program(f);
+  add_input(program, "x", "u32[n]", STITCH_MUTATED);
+  OK(stitch_program_add_call(
+      program,
+      STITCH_CALL("own.number", STITCH_NAMES("x"), NULL, STITCH_VALUES(STITCH_PARAM("k", "k"))),
+      &last_error));
+  return compile(f, program, flags);
+}
+
+static void expect_numbered(fixture *f, stitch_executable *exe, int64_t count, uint32_t first) {
+  DLTensor *x = counting(f, count, 1000);
+  bind_both(exe, x, NULL);
+  set_k(exe, first);
+  run(exe);
+  expect_counting(f, x, first);
+}
+
+/* Leaves the fixture's context current, as a host would. */
+static CUstream open_stream(fixture *f) {
+  CUstream stream;
+  CU(CtxPushCurrent, ((stitch__gpu *)f->device)->context);
+  CU(StreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+  return stream;
+}
+
+WITH_OWN_KERNEL(a_cooperative_kernel_gets_its_arguments_one_by_one) {
+  if (stitch_device_describe(f->device)->driver_version < 12040) cr_skip_test("needs driver 12.4");
+  next_kernel = (stitch_kernel){.image = plain_image, .flags = STITCH_KERNEL_COOPERATIVE};
+  const uint64_t ways[] = {STITCH_STRICT, STITCH_EAGER};
+  for (size_t i = 0; i < 2; i++) {
+    stitch_executable *exe = compile_number(f, ways[i]);
+    expect_numbered(f, exe, 4, 7);
+    expect_numbered(f, exe, 3, 20);
+    stitch_executable_release(exe);
+  }
+}
+
+Test(cuda_rules, a_driver_that_hides_parameters_refuses_cooperative_kernels) {
+  setenv("CUDASIM_DRIVER_VERSION", "12.2", 1);
+  if (!cudasim_find()) cr_skip_test("needs the stand-in driver, to pose as an older one");
+  fixture f;
+  fixture_open(&f, "cuda", own_plugins);
+  next_kernel = (stitch_kernel){.image = plain_image, .flags = STITCH_KERNEL_COOPERATIVE};
+  stitch_executable *exe = compile_number(&f, 0);
+  bind_both(exe, counting(&f, 4, 0), NULL);
+  FAILS(stitch_executable_launch(exe, NULL, &last_error), STITCH_UNSUPPORTED, "cooperative", "12.4",
+        "12.2");
+  stitch_executable_release(exe);
+  fixture_close(&f);
+}
+
+WITH_OWN_KERNEL(a_kernel_compiled_for_clusters_may_start_empty) {
+  if (stitch_device_describe(f->device)->compute_capability < 90) cr_skip_test("needs sm_90");
+  next_kernel = (stitch_kernel){.image = clustered_image};
+  stitch_executable *exe = compile_number(f, STITCH_STRICT);
+  expect_numbered(f, exe, 0, 5);
+  expect_numbered(f, exe, 4, 5);
+  stitch_executable_release(exe);
+}
+
+/* A function that is loaded again may get its old handle, but starts at the default limit. */
+WITH_OWN_KERNEL(nothing_is_remembered_of_a_plugins_own_function) {
+  CUstream stream = open_stream(f);
+  CUmodule module;
+  CUfunction function;
+  CU(ModuleLoadData, &module, plain_image);
+  CU(ModuleGetFunction, &function, module, "number");
+  next_kernel = (stitch_kernel){.function = function, .shared_bytes = 60 << 10};
+  for (int round = 0; round < 2; round++) {
+    stitch_executable *exe = compile_number(f, 0);
+    expect_numbered(f, exe, 4, 5);
+    stitch_executable_release(exe);
+    CU(FuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 48 << 10);
+  }
+  CU(ModuleUnload, module);
+  CU(StreamDestroy, stream);
+}
+
+WITH_OWN_KERNEL(an_image_that_is_refused_late_is_explained) {
+  if (!stand_in(f)) cr_skip_test("needs the stand-in driver, to make a call fail");
+  next_kernel = (stitch_kernel){.image = plain_image};
+  stitch_executable *exe = compile_number(f, 0);
+  bind_both(exe, counting(f, 4, 0), NULL);
+  const CUresult refusals[] = {CUDA_ERROR_NO_BINARY_FOR_GPU, CUDA_ERROR_INVALID_SOURCE,
+                               CUDA_ERROR_JIT_COMPILER_NOT_FOUND};
+  for (size_t i = 0; i < 3; i++) {
+    stand_in(f)->fail_call("cuModuleGetFunction", 1, (int)refusals[i]);
+    FAILS(stitch_executable_launch(exe, NULL, &last_error), STITCH_INCOMPATIBLE, "this card");
+  }
+  stitch_executable_release(exe);
+}
+
+ON_CUDA(a_capture_that_cannot_be_a_child_is_explained) {
+  if (!stand_in(f)) cr_skip_test("needs the stand-in driver, to make a call fail");
+  stitch_executable *exe = compile_one(f, "t.mix_captured", 0);
+  bind_both(exe, counting(f, 4, 0), counting(f, 4, 0));
+  stand_in(f)->fail_call("cuGraphAddChildGraphNode", 1, CUDA_ERROR_NOT_SUPPORTED);
+  FAILS(stitch_executable_launch(exe, NULL, &last_error), STITCH_DEVICE_ERROR, "t.mix_captured",
+        "may not allocate");
+  stitch_executable_release(exe);
+}
+
+ON_CUDA(a_wait_covers_earlier_launches_when_the_graph_has_become_empty) {
+  CUstream streams[] = {open_stream(f), open_stream(f)};
+  stitch_executable *exe = compile_one(f, "t.mix_asking", 0);
+  DLTensor *y = counting(f, 3, 50), *none = counting(f, 0, 0);
+  bind_both(exe, counting(f, 3, 0), y);
+  OK(stitch_executable_launch(exe, streams[0], &last_error));
+  bind_both(exe, none, none);
+  for (size_t i = 0; i < 2; i++)
+    OK(stitch_executable_launch(exe, streams[i], &last_error));
+  cr_assert_eq(stats_of(exe).graphs, 0);
+  OK(stitch_executable_wait(exe, &last_error));
+  expect_counting(f, y, 1);
+  stitch_executable_release(exe);
+  for (size_t i = 0; i < 2; i++)
+    CU(StreamDestroy, streams[i]);
+}
+
+ON_CUDA(a_copy_leaves_the_hosts_capture_intact) {
+  CUstream stream = open_stream(f);
+  stitch_device *guest;
+  OK(stitch_device_open("cuda", STITCH_STRUCT(stitch_device_options, .cuda_stream = stream), &guest,
+                        &last_error));
+  const DLTensor *x = counting(f, 1, 0);
+  CUgraph graph;
+  CU(StreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  FAILS(stitch_device_copy(guest, x->data, &(uint32_t){5}, 4, &last_error), STITCH_UNSUPPORTED,
+        "capture");
+  CU(StreamEndCapture, stream, &graph);
+  CU(GraphDestroy, graph);
+  stitch_device_release(guest);
+  CU(StreamDestroy, stream);
+}
+
+#if CUDA_VERSION >= 13000
+/* Captures the plain kernel, so that what comes next follows it by a programmatic edge. */
+static void capture_programmatic_edge(fixture *f, CUstream stream, CUmodule module, void *out) {
+  CUfunction function;
+  CU(ModuleGetFunction, &function, module, "number");
+  const CUlaunchConfig config = {4, 1, 1, 1, 1, 1, 0, stream};
+  CU(LaunchKernelEx, &config, function, (void *[]){&out, &(uint32_t){30}}, NULL);
+  CUstreamCaptureStatus status;
+  const CUgraphNode *tips;
+  size_t count;
+  CU(StreamGetCaptureInfo, stream, &status, NULL, NULL, &tips, &count);
+  PFN_cuStreamUpdateCaptureDependencies_v12030 update;
+  CU(GetProcAddress, "cuStreamUpdateCaptureDependencies", (void **)&update, 12030,
+     CU_GET_PROC_ADDRESS_LEGACY_STREAM, NULL);
+  const CUgraphEdgeData edge = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                                .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+  cr_assert_eq(
+      update(stream, &(CUgraphNode){tips[0]}, &edge, 1, CU_STREAM_SET_CAPTURE_DEPENDENCIES),
+      CUDA_SUCCESS);
+}
+
+ON_CUDA(a_launch_joins_a_capture_behind_a_programmatic_edge) {
+  if (stitch_device_describe(f->device)->driver_version < 12030) cr_skip_test("needs driver 12.3");
+  CUstream stream = open_stream(f);
+  CUmodule module;
+  CU(ModuleLoadData, &module, plain_image);
+  stitch_executable *exe = compile_one(f, "t.mix_recorded", 0);
+  DLTensor *x = counting(f, 4, 0), *y = counting(f, 4, 0);
+  bind_both(exe, x, y);
+  CUgraph graph;
+  CUgraphExec exec;
+  CU(StreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  capture_programmatic_edge(f, stream, module, x->data);
+  OK(stitch_executable_launch(exe, stream, &last_error));
+  CU(StreamEndCapture, stream, &graph);
+  CU(GraphInstantiateWithFlags, &exec, graph, 0);
+  CU(GraphLaunch, exec, stream);
+  CU(StreamSynchronize, stream);
+  expect_counting(f, y, 31);
+  CU(GraphExecDestroy, exec);
+  CU(GraphDestroy, graph);
+  CU(StreamSynchronize, stream);
+  stitch_executable_release(exe);
+  CU(ModuleUnload, module);
+  CU(StreamDestroy, stream);
+}
+#endif
