@@ -1,0 +1,106 @@
+/* Results and refusals of blas.gemm. */
+#include "tests/blas/product.h"
+
+static void expect_right(fixture *f, product p) {
+  OK(product_invoke(f, &p));
+  product_check(f, &p);
+}
+
+ON_EACH_LIBRARY(each_transpose_matches_double_precision) {
+  for (int which = 0; which < 4; which++) {
+    product p = product_new(f, which & 1 ? "f32[2,67,33]" : "f32[2,33,67]",
+                            which & 2 ? "f32[45,67]" : "f32[67,45]", "f32[2,33,45]");
+    p.transpose_a = which & 1;
+    p.transpose_b = which & 2;
+    p.alpha = -0.75;
+    expect_right(f, p);
+  }
+}
+
+ON_EACH_LIBRARY(batches_broadcast_and_any_size_may_be_zero) {
+  static const char *const shapes[][3] = {
+      {"f32[1,1]", "f32[1,1]", "f32[1,1]"},
+      {"f32[1,300]", "f32[300,1]", "f32[1,1]"},
+      {"f32[3,2,4,5]", "f32[3,2,5,6]", "f32[3,2,4,6]"},
+      {"f32[4,5]", "f32[3,1,2,5,6]", "f32[3,1,2,4,6]"},
+      {"f32[3,1,4,5]", "f32[2,5,6]", "f32[3,2,4,6]"},
+      {"f32[2,1,3,4,5]", "f32[2,4,3,5,1]", "f32[2,4,3,4,1]"},
+      {"f32[2,4,0]", "f32[0,6]", "f32[2,4,6]"},
+      {"f32[0,5]", "f32[5,6]", "f32[0,6]"},
+      {"f32[4,5]", "f32[5,0]", "f32[4,0]"},
+      {"f32[0,4,5]", "f32[1,5,6]", "f32[0,4,6]"},
+  };
+  for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++)
+    expect_right(f, product_new(f, shapes[i][0], shapes[i][1], shapes[i][2]));
+}
+
+static stitch_executable *compile_pair(fixture *f) {
+  stitch_program *program;
+  stitch_executable *exe;
+  OK(stitch_program_create(f->registry, &program, &last_error));
+  OK(stitch_program_add_dim(program, "m", 40, &last_error));
+  OK(stitch_program_add_param(program, &(stitch_attr)STITCH_FLOAT("gain", 1), &last_error));
+  OK(stitch_program_add_input(program, "a", "f32[m,24]", 0, &last_error));
+  OK(stitch_program_add_input(program, "b", "f32[24,16]", 0, &last_error));
+  for (const char *const *result = STITCH_NAMES("c", "d"); *result; result++) {
+    OK(stitch_program_add_call(program,
+                               STITCH_CALL("blas.gemm", STITCH_NAMES("a", "b"),
+                                           STITCH_NAMES(*result),
+                                           STITCH_VALUES(STITCH_PARAM("alpha", "gain"))),
+                               &last_error));
+    OK(stitch_program_add_output(program, *result, &last_error));
+  }
+  OK(stitch_executable_create(program, f->device, NULL, &exe, &last_error));
+  stitch_program_release(program);
+  return exe;
+}
+
+ON_EACH_LIBRARY(parallel_products_follow_new_buffers_sizes_and_alpha) {
+  static const char *const shapes[][2] = {{"f32[40,24]", "f32[40,16]"},
+                                          {"f32[40,24]", "f32[40,16]"},
+                                          {"f32[1,24]", "f32[1,16]"},
+                                          {"f32[0,24]", "f32[0,16]"},
+                                          {"f32[7,24]", "f32[7,16]"}};
+  stitch_executable *exe = compile_pair(f);
+  for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++) {
+    product p = product_new(f, shapes[i][0], "f32[24,16]", shapes[i][1]);
+    DLTensor *second = tensor_new(f, shapes[i][1], NULL);
+    p.alpha = (double)i + 2;
+    OK(stitch_executable_set_param(exe, 0, &(stitch_attr)STITCH_FLOAT("", p.alpha), &last_error));
+    OK(stitch_executable_bind_input(exe, 0, p.a, &last_error));
+    OK(stitch_executable_bind_input(exe, 1, p.b, &last_error));
+    OK(stitch_executable_bind_output(exe, 0, p.c, &last_error));
+    OK(stitch_executable_bind_output(exe, 1, second, &last_error));
+    OK(stitch_executable_launch(exe, NULL, &last_error));
+    OK(stitch_executable_wait(exe, &last_error));
+    product_check(f, &p);
+    p.c = second;
+    product_check(f, &p);
+    stitch_stats stats = {sizeof stats};
+    OK(stitch_executable_stats(exe, &stats, &last_error));
+    cr_assert(stats.edges == 0 && stats.child_graphs == (f->is_cuda ? 2 : 0));
+    if (!f->is_cuda || i < 2) cr_assert_eq(stats.rebuilds, 0, "%s", stats.rebuild_reason);
+  }
+  stitch_executable_release(exe);
+}
+
+static stitch_status add_product(fixture *f, const char *a, const char *b) {
+  stitch_program *program;
+  OK(stitch_program_create(f->registry, &program, &last_error));
+  OK(stitch_program_add_input(program, "a", a, 0, &last_error));
+  OK(stitch_program_add_input(program, "b", b, 0, &last_error));
+  const stitch_status status = stitch_program_add_call(
+      program, STITCH_CALL("blas.gemm", STITCH_NAMES("a", "b"), STITCH_NAMES("c")), &last_error);
+  stitch_program_release(program);
+  return status;
+}
+
+static void refusals(fixture *f) {
+  FAILS(add_product(f, "f32[2,3]", "f32[4,5]"), STITCH_TYPE_MISMATCH, "3 columns", "4 rows");
+  FAILS(add_product(f, "f32[2,2,3]", "f32[5,3,4]"), STITCH_TYPE_MISMATCH, "[2] and [5]");
+  FAILS(add_product(f, "f32[3]", "f32[3,4]"), STITCH_TYPE_MISMATCH, "rank");
+  FAILS(add_product(f, "f32[1,2147483648]", "f32[2147483648,1]"), STITCH_OUT_OF_RANGE,
+        "2147483647");
+  FAILS(add_product(f, "f32[65536,1,1,1]", "f32[65536,1,1]"), STITCH_OUT_OF_RANGE, "2147483647");
+}
+TEST_WITH(use_openblas, gemm, shapes_that_do_not_fit_are_refused, refusals)
