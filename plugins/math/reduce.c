@@ -20,8 +20,9 @@ struct loops {
 #define ISA_BODY "plugins/math/reduce_loops.h"
 #include "plugins/common/each_isa.h"
 
-/* No part has fewer elements than the first, and no job more parts in all than the others. */
-enum { SHORTEST_PART = 32, CPU_PARTIALS = 1 << 14, CUDA_PARTIALS = 1 << 18 };
+/* The fewest elements in a part, and the most parts in a job. They bound the scratch. */
+enum { CPU_SHORTEST_PART = 128, CPU_PARTIALS = 1 << 14 };
+enum { CUDA_SHORTEST_PART = 32, CUDA_PARTIALS = 1 << 18 };
 
 struct reduce_task {
   struct reduce_job job;
@@ -104,7 +105,8 @@ static stitch_status merge_parts(const void *args, size_t tile, size_t worker,
 
 static int64_t most_partials(const stitch_call *call, int64_t elements) {
   if (elements < TILE_ELEMENTS) return 0;
-  return min_i64(elements / SHORTEST_PART, on_cuda(call) ? CUDA_PARTIALS : CPU_PARTIALS);
+  return on_cuda(call) ? min_i64(elements / CUDA_SHORTEST_PART, CUDA_PARTIALS)
+                       : min_i64(elements / CPU_SHORTEST_PART, CPU_PARTIALS);
 }
 
 size_t reduce_scratch_bytes(const stitch_call *call, int64_t elements) {
