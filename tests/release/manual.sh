@@ -1,0 +1,40 @@
+#!/bin/bash
+# The manual's code runs, and its links lead somewhere.
+# shellcheck source=tests/runner/tap.sh
+. "$STITCH_SOURCE_DIR/tests/runner/tap.sh"
+
+c_blocks() { sed -n '/^```c$/,/^```$/{/^```/!p}' "$STITCH_SOURCE_DIR/$1"; }
+
+test_the_code_of_the_embedding_page_runs() {
+  cat >page.c <<END
+#include <assert.h>
+#include <stitch/stitch.h>
+#include <string.h>
+#define CHECK(call) if ((call) != STITCH_OK) return puts(error.message), 1
+int main(void) {
+$(c_blocks docs/embedding.md)
+return puts("reached the end") < 0;
+}
+END
+  # shellcheck disable=SC2086 # Lists of words.
+  ${CC:-cc} ${CPPFLAGS:-} ${SANITIZER_FLAGS:-} -Wall -Werror -I"$STITCH_SOURCE_DIR/include" page.c \
+    -L"$STITCH_BUILD_DIR/.libs" -Wl,-rpath,"$STITCH_BUILD_DIR/.libs" -lstitch -o page
+  equal "$(./page)" "reached the end"
+}
+
+test_the_plugin_of_the_readme_is_the_tested_one() {
+  diff <(c_blocks README.md) "$STITCH_SOURCE_DIR/examples/plugin/minimal.c"
+}
+
+test_every_link_leads_to_a_file_and_the_readme_lists_every_page() {
+  local page link
+  cd "$STITCH_SOURCE_DIR" || exit
+  for page in *.md docs/*.md examples/*/README.md bench/README.md; do
+    while read -r link; do
+      [ -e "$(dirname "$page")/$link" ] || fail "$page links to $link"
+    done < <(grep -oE '\]\([^):#]+[#)]' "$page" | sed 's/^..//; s/.$//')
+  done
+  for page in docs/*.md; do holds README.md "($page)"; done
+}
+
+run_tests
