@@ -42,7 +42,7 @@ test_the_library_exports_just_what_its_header_declares() {
 test_the_library_cannot_print_exit_or_abort_and_links_no_cuda() {
   nm -D --undefined-only "$library" | sed 's/.* //; s/@.*//' >imported
   holds imported dlopen
-  equal "$(grep -xE 'printf|puts|perror|stdout|stderr|exit|abort|__assert_fail' imported)" ""
+  equal "$(grep -xE '(__)?v?f?printf(_chk)?|f?puts|perror|exit|abort|__assert_fail' imported)" ""
   equal "$(readelf -d "$library" | grep -i 'NEEDED.*cuda')" ""
 }
 

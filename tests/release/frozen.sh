@@ -1,0 +1,75 @@
+#!/bin/bash
+# What was built against the first release works with this library.
+# shellcheck source=tests/runner/tap.sh
+. "$STITCH_SOURCE_DIR/tests/runner/tap.sh"
+
+frozen=$STITCH_SOURCE_DIR/tests/release/v1
+libraries=$STITCH_BUILD_DIR/.libs
+read -ra compile <<<"${CC:-cc} ${CPPFLAGS:-} ${SANITIZER_FLAGS:-}"
+
+test_a_host_and_a_plugin_of_the_first_release_run() {
+  "${compile[@]}" -I"$frozen" -shared -fPIC "$frozen/plugin.c" -o first.so
+  "${compile[@]}" -I"$frozen" "$frozen/host.c" -L"$libraries" -Wl,-rpath,"$libraries" -lstitch -o host
+  ./host "$PWD/first.so" cpu
+  if [ -x "$STITCH_BUILD_DIR/tests/cudasim/run" ]; then ./host "$PWD/first.so" cuda; fi
+}
+
+# Prints a C program that shows each offset, constant and frozen size of the first release.
+layout_program() {
+  echo '#include <stitch/stitch.h>'
+  echo '#define SHOW(value) printf("%s = %lld\n", #value, (long long)(value));'
+  echo 'int main(void) {'
+  cat "$frozen"/stitch/*.h | awk '
+    /^(typedef )?struct stitch_[a-z_]+ \{/ { type = $(NF - 1); sized = 0; next }
+    type && /^\}/ { if (!sized && type != "stitch_file") print "SHOW(sizeof(" type "))"; type = "" }
+    type && /^  [^ \/]/ && !/union/ {
+      line = $0
+      sub(/ *\/\*.*/, "", line)
+      if (match(line, /\(\*[a-z_]+\)/)) line = substr(line, RSTART + 2, RLENGTH - 3) ";"
+      while (match(line, /[a-z_]+(\[[A-Z_0-9]+\])?[,;]/)) {
+        member = substr(line, RSTART, RLENGTH - 1)
+        line = substr(line, RSTART + RLENGTH)
+        sub(/\[.*/, "", member)
+        if (member == "size") sized = 1
+        print "SHOW(offsetof(" type ", " member ")) SHOW(sizeof(((" type " *)0)->" member "))"
+      }
+    }
+    /^  (X\()?STITCH_[A-Z0-9_]+(,| =| +\/|$)/ { match($0, /STITCH_[A-Z0-9_]+/); print "SHOW(" substr($0, RSTART, RLENGTH) ")" }'
+  echo '}'
+}
+
+test_every_offset_and_constant_is_as_in_the_first_release() {
+  layout_program >layout.c
+  "${compile[@]}" -I"$frozen" layout.c -o first
+  "${compile[@]}" -I"$STITCH_SOURCE_DIR/include" layout.c -o present
+  ./first >first.txt
+  holds first.txt 'offsetof(stitch_call, stream)' 'offsetof(stitch_impl, update)' 'STITCH_BF16 = 8' \
+    'sizeof(stitch_attr)' 'STITCH_ENTRY_SPLIT = 3'
+  diff first.txt <(./present)
+}
+
+# A member that is appended inside old tail padding would look present to an old size.
+test_no_struct_that_grows_ends_in_padding() {
+  echo '#include <stitch/stitch.h>' >padded.c
+  "${compile[@]}" -I"$STITCH_SOURCE_DIR/include" -Wpadded -fsyntax-only padded.c 2>warnings
+  grep -q 'padding' warnings
+  local types
+  types=$(grep -A1 'padding.* to alignment boundary' warnings | grep -oE '(\} |struct )stitch_[a-z_]+' | sed 's/.* //' | sort -u)
+  equal "${types//$'\n'/ }" "stitch_file stitch_target" # neither starts with a size
+}
+
+test_the_library_matches_its_abidiff_baseline() {
+  command -v abidiff >/dev/null || skip "abidiff is not installed"
+  [ "$(uname -m)" = x86_64 ] || skip "the baseline is of x86-64"
+  # Without types, abidiff would pass whatever changed.
+  readelf --debug-dump=info "$libraries/libstitch.so" 2>/dev/null | grep -qm1 DW_TAG_structure_type ||
+    skip "the library was built without -g"
+  if readelf -p .comment "$libraries/libstitch.so" | grep -q clang; then skip "the baseline is of GCC"; fi
+  local here=$STITCH_SOURCE_DIR/tests/release
+  "$here/describe-abi" "$libraries/libstitch.so" >present.abi
+  abidiff --no-added-syms "$here/libstitch.abi" present.abi
+  sed "s/\(layout-offset-in-bits=.\)448/\1440/" "$here/libstitch.abi" >damaged.abi
+  if abidiff damaged.abi present.abi >/dev/null; then fail "abidiff missed a moved member"; fi
+}
+
+run_tests

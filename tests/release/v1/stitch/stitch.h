@@ -1,0 +1,356 @@
+/* The Stitch host API: open a registry of plugins, build or load a program, make an executable of
+ * it on a device, bind tensors and launch.
+ *
+ * A function that can fail returns a status and, on failure, fills `error`, which may be NULL. A
+ * failed function leaves its objects as they were. Arguments are copied, unless a comment says that
+ * they are kept. Options may be NULL, and a zero member means the default.
+ *
+ * Objects may be released in any order, and releasing NULL does nothing. A registry, a device and a
+ * program that is no longer edited may be shared by threads. An executable serves one thread at a
+ * time, and answers STITCH_BUSY to a second. */
+#ifndef STITCH_H
+#define STITCH_H
+
+#include <stdbool.h>
+#include <stitch/plugin.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+typedef struct stitch_registry stitch_registry;
+typedef struct stitch_program stitch_program;
+typedef struct stitch_device stitch_device;
+typedef struct stitch_executable stitch_executable;
+
+/* The library's release, such as "1.2.0". */
+const char *stitch_version(void);
+
+/* Memory of the host's own. `allocate` returns NULL on failure. Any thread may call both. */
+typedef struct stitch_allocator {
+  void *(*allocate)(void *user, size_t bytes, size_t alignment);
+  void (*free)(void *user, void *memory);
+  void *user;
+} stitch_allocator;
+
+/* ---- Registry: the plugins at hand ----------------------------------------------------------- */
+
+enum {
+  /* Tries each file in a child process first, so that one that crashes, hangs, exits or prints
+   * while it loads is refused. This is no sandbox: a plugin is trusted code. */
+  STITCH_SCAN_GUARDED = 1 << 0,
+  /* Accepts files and directories that any user can write to. */
+  STITCH_SCAN_ALLOW_WRITABLE = 1 << 1,
+};
+
+typedef struct stitch_registry_options {
+  size_t size;
+  /* Directories, or single plugin files, best first; NULL-terminated. NULL means the directories of
+   * STITCH_PLUGIN_PATH, the user's XDG data directory and the installed one. */
+  const char *const *paths;
+  /* Plugins that are linked into the host, NULL-terminated. They come before all files. Kept. */
+  const stitch_plugin *const *plugins;
+  uint64_t flags;
+  /* These two serve the registry and all programs and executables that come from it. */
+  stitch_allocator allocator;
+  void (*log)(void *user, const char *message); /* told of refused files, fallbacks and rebuilds */
+  void *log_user;
+} stitch_registry_options;
+
+/* A registry never changes. To scan again, open another: it gets the files as they are now, while
+ * executables of the old one keep the old code. A refused file is no failure, but a path that the
+ * host named and that does not exist is. */
+stitch_status stitch_registry_open(const stitch_registry_options *options,
+                                   stitch_registry **out_registry, stitch_error *error);
+void stitch_registry_release(stitch_registry *registry);
+
+typedef enum stitch_file_state {
+  STITCH_FILE_LOADED,
+  STITCH_FILE_DUPLICATE, /* a link to, or a copy of, a file that is loaded */
+  STITCH_FILE_SHADOWED,  /* a plugin of its name was found earlier */
+  STITCH_FILE_REFUSED
+} stitch_file_state;
+
+typedef struct stitch_file {
+  const char *path;            /* "(host)" for a linked plugin */
+  const stitch_plugin *plugin; /* if it is loaded */
+  const char *reason;          /* if it is not */
+  stitch_file_state state;
+} stitch_file;
+
+/* What these return lives as long as the registry. Its descriptors have every member of this
+ * header, lists that are never NULL, and versions that are never 0. */
+
+/* The files in the order of the scan; NULL past the last. */
+const stitch_file *stitch_registry_file(const stitch_registry *registry, size_t index);
+/* On failure the message suggests near names, and mentions a refused file that may be the cause. */
+stitch_status stitch_registry_find(const stitch_registry *registry, const char *name,
+                                   const stitch_handler **out_handler, stitch_error *error);
+
+/* ---- Program: calls over named, typed values ------------------------------------------------- */
+
+/* A program can be edited until an executable is made of it. Types are text such as
+ * "f32[batch,512]", where a name is a dimension. Values share one space of names. */
+stitch_status stitch_program_create(stitch_registry *registry, stitch_program **out_program,
+                                    stitch_error *error);
+void stitch_program_release(stitch_program *program);
+
+/* A size that may be anything from 0 to `bound`. */
+stitch_status stitch_program_add_dim(stitch_program *program, const char *name, int64_t bound,
+                                     stitch_error *error);
+/* A bool, integer or float that attributes may refer to, with its first value. */
+stitch_status stitch_program_add_param(stitch_program *program, const stitch_attr *param,
+                                       stitch_error *error);
+/* `flags` is 0 or STITCH_MUTATED. */
+stitch_status stitch_program_add_input(stitch_program *program, const char *name, const char *type,
+                                       uint64_t flags, stitch_error *error);
+/* The bytes of `base` in another shape, such as "[batch,-1,64]". */
+stitch_status stitch_program_add_reshape(stitch_program *program, const char *name,
+                                         const char *base, const char *shape, stitch_error *error);
+/* A compact part of `base` along one axis: `range` is "start:stop" as in Python, where either may
+ * be left out, negative or a dimension. */
+stitch_status stitch_program_add_slice(stitch_program *program, const char *name, const char *base,
+                                       int32_t axis, const char *range, stitch_error *error);
+
+/* Every list may be NULL. Lists of names are NULL-terminated: see STITCH_NAMES. */
+typedef struct stitch_call_spec {
+  size_t size;
+  const char *handler;
+  const char *const *args;         /* "" leaves an optional one out, as does a shorter list */
+  const char *const *results;      /* new names; likewise */
+  const stitch_attr *attrs;        /* ends with a NULL name: see STITCH_VALUES */
+  const char *const *result_types; /* one for each result; needed if the handler has no `infer` */
+  const stitch_pair *metadata;     /* beats that of the scopes; a NULL value removes a key */
+  const char *name;                /* for messages and for `after` */
+  const char *const *after;        /* names of earlier calls that must finish first */
+} stitch_call_spec;
+#define STITCH_CALL(...) STITCH_STRUCT(stitch_call_spec, .handler = __VA_ARGS__)
+#define STITCH_PAIRS(...) ((const stitch_pair[]){__VA_ARGS__, {0}})
+
+/* Checks the call and infers its results. A handler that is not at hand is an error here; only a
+ * loaded program can hold one. */
+stitch_status stitch_program_add_call(stitch_program *program, const stitch_call_spec *call,
+                                      stitch_error *error);
+stitch_status stitch_program_add_output(stitch_program *program, const char *value,
+                                        stitch_error *error);
+/* Adds the calls and views of `other`, with `prefix` before their names. `args` stand for its
+ * inputs, and its outputs get the names `results`. Dimensions and parameters are shared by name.
+ * An output that is an input or a view is not copied here, and sees later mutations. */
+stitch_status stitch_program_inline(stitch_program *program, const stitch_program *other,
+                                    const char *prefix, const char *const *args,
+                                    const char *const *results, stitch_error *error);
+
+/* Inputs and calls that are added inside a scope get its pairs. An inner scope overrides by key,
+ * and removes a key with a NULL value. A view starts with the pairs of its base. */
+stitch_status stitch_program_push_scope(stitch_program *program, const stitch_pair *metadata,
+                                        stitch_error *error);
+stitch_status stitch_program_pop_scope(stitch_program *program, stitch_error *error);
+/* Sets or removes pairs on a value, or with NULL on the program. */
+stitch_status stitch_program_set_metadata(stitch_program *program, const char *value,
+                                          const stitch_pair *metadata, stitch_error *error);
+/* Of a value, or with NULL of the program. NULL if there is no such value. */
+const stitch_pair *stitch_program_metadata(const stitch_program *program, const char *value);
+
+typedef enum stitch_part {
+  STITCH_INPUTS,
+  STITCH_OUTPUTS,
+  STITCH_PARAMS,
+  STITCH_DIMS,
+  STITCH_CALLS
+} stitch_part;
+
+/* What the program says of one input, output, parameter, dimension or call. The caller sets `size`;
+ * the pointers live as long as the program. */
+typedef struct stitch_item {
+  size_t size;
+  const char *name;                  /* NULL for a call that has none */
+  const stitch_pair *metadata;       /* values and calls */
+  stitch_type type;                  /* values, at the bounds; dtype 0 behind a missing handler */
+  const char *dims[STITCH_MAX_RANK]; /* inputs: the dimension of each axis, or NULL */
+  uint64_t flags;                    /* inputs: STITCH_MUTATED; calls: STITCH_SIDE_EFFECTS */
+  stitch_attr value;                 /* parameters: the first value; dimensions: the bound */
+  const char *handler;               /* calls */
+} stitch_item;
+
+size_t stitch_program_count(const stitch_program *program, stitch_part part);
+stitch_status stitch_program_item(const stitch_program *program, stitch_part part, size_t index,
+                                  stitch_item *out_item, stitch_error *error);
+stitch_status stitch_program_find(const stitch_program *program, stitch_part part, const char *name,
+                                  size_t *out_index, stitch_error *error);
+
+/* ---- Program files --------------------------------------------------------------------------- */
+
+typedef struct stitch_target {
+  const char *handler;
+  uint32_t version; /* 0: the reader lacks it, so its calls go back to its predecessor */
+} stitch_target;
+
+typedef struct stitch_format_options {
+  size_t size;
+  const stitch_target *targets; /* writing: older versions to downgrade to; ends with a NULL name */
+  void (*on_step)(void *user, const char *description); /* told of each step of a migration */
+  void *user;
+} stitch_format_options;
+
+/* Reading upgrades each call to the version at hand. Calls of missing handlers stay as they are. */
+stitch_status stitch_program_parse(stitch_registry *registry, const char *text, size_t length,
+                                   const stitch_format_options *options,
+                                   stitch_program **out_program, stitch_error *error);
+stitch_status stitch_program_load(stitch_registry *registry, const char *path,
+                                  const stitch_format_options *options,
+                                  stitch_program **out_program, stitch_error *error);
+
+/* Takes the next piece of text, and returns false to fail. */
+typedef bool stitch_write_fn(void *user, const char *text, size_t length);
+
+/* Equal programs give equal bytes. Saving replaces the file whole or not at all. */
+stitch_status stitch_program_write(const stitch_program *program, stitch_write_fn *write,
+                                   void *user, const stitch_format_options *options,
+                                   stitch_error *error);
+stitch_status stitch_program_save(const stitch_program *program, const char *path,
+                                  const stitch_format_options *options, stitch_error *error);
+
+/* ---- Device: a thread pool, or a GPU --------------------------------------------------------- */
+
+typedef struct stitch_device_options {
+  size_t size;
+  size_t threads;             /* CPU: the caller included; default: what affinity and quota allow */
+  void *cuda_context;         /* a CUcontext, kept; default: the primary context */
+  void *cuda_stream;          /* what a NULL stream means, kept; default: a stream of our own */
+  stitch_allocator allocator; /* for the device's own records */
+  stitch_allocator buffer_allocator; /* for arenas and stitch_device_allocate */
+} stitch_device_options;
+
+/* `name` is "cpu", "cuda" or "cuda:N". NULL means the first GPU if there is one, else the CPU. */
+stitch_status stitch_device_open(const char *name, const stitch_device_options *options,
+                                 stitch_device **out_device, stitch_error *error);
+void stitch_device_release(stitch_device *device);
+const stitch_device_info *stitch_device_describe(const stitch_device *device);
+
+/* Buffers are aligned to 256 bytes, and must be freed before the device is released. */
+stitch_status stitch_device_allocate(stitch_device *device, size_t bytes, void **out_buffer,
+                                     stitch_error *error);
+void stitch_device_free(stitch_device *device, void *buffer);
+/* Copies in any direction, after the work on the device's stream, and waits for the copy. */
+stitch_status stitch_device_copy(stitch_device *device, void *to, const void *from, size_t bytes,
+                                 stitch_error *error);
+
+/* ---- Executable: a program as one graph ------------------------------------------------------ */
+
+enum {
+  STITCH_SERIAL = 1 << 0,      /* one call after another, in a graph */
+  STITCH_EAGER = 1 << 1,       /* no graph and no shared memory: the reference for all the rest */
+  STITCH_SMALL_ARENA = 1 << 2, /* gives up concurrency where that saves memory */
+  STITCH_STRICT = 1 << 3,      /* a capture, host node, split or rebuild is an error */
+};
+
+/* CPU: one piece of one call ran on a worker, at these times of CLOCK_MONOTONIC. It is called on
+ * that worker's thread. */
+typedef void stitch_trace_fn(void *user, size_t call, size_t worker, uint64_t start_ns,
+                             uint64_t end_ns);
+
+typedef struct stitch_executable_options {
+  size_t size;
+  uint64_t flags;
+  stitch_trace_fn *trace; /* on CUDA it is never called, but turns NVTX ranges on */
+  void *trace_user;
+} stitch_executable_options;
+
+/* Plans the program. No buffer is allocated and no graph is built before the first launch. */
+stitch_status stitch_executable_create(stitch_program *program, stitch_device *device,
+                                       const stitch_executable_options *options,
+                                       stitch_executable **out_executable, stitch_error *error);
+/* For use at the same time: it shares the plan, and starts with no bindings and first values. */
+stitch_status stitch_executable_clone(stitch_executable *executable, stitch_executable **out_clone,
+                                      stitch_error *error);
+/* Waits for pending launches. */
+void stitch_executable_release(stitch_executable *executable);
+
+/* Changes take effect at the next launch, and are legal while earlier launches are pending. Indices
+ * follow the order of declaration: see stitch_program_find. The memory of a tensor must stay valid
+ * for the launches that use it. An input's shape sets the dimensions that it has. */
+stitch_status stitch_executable_bind_input(stitch_executable *executable, size_t index,
+                                           const DLTensor *tensor, stitch_error *error);
+stitch_status stitch_executable_bind_output(stitch_executable *executable, size_t index,
+                                            const DLTensor *tensor, stitch_error *error);
+/* The name in `value` is ignored. */
+stitch_status stitch_executable_set_param(stitch_executable *executable, size_t index,
+                                          const stitch_attr *value, stitch_error *error);
+/* For a dimension that no input has, or to learn types before binding. It starts at its bound. */
+stitch_status stitch_executable_set_dim(stitch_executable *executable, size_t index, int64_t size,
+                                        stitch_error *error);
+/* The type of an output, and the size of the arena, for the present dimensions. */
+stitch_status stitch_executable_output_type(stitch_executable *executable, size_t index,
+                                            stitch_type *out_type, stitch_error *error);
+stitch_status stitch_executable_arena_bytes(stitch_executable *executable, size_t *out_bytes,
+                                            stitch_error *error);
+/* The memory for intermediates and scratch, aligned to 256 bytes. It need not keep its content
+ * between launches. With NULL, as at first, the executable allocates its own. */
+stitch_status stitch_executable_bind_arena(stitch_executable *executable, void *memory,
+                                           size_t bytes, stitch_error *error);
+
+/* Builds or patches the graph and runs nothing. A launch does this by itself. */
+stitch_status stitch_executable_prepare(stitch_executable *executable, stitch_error *error);
+/* On the CPU it returns when the program has run. On CUDA it enqueues the program on `stream`, a
+ * CUstream or NULL for the device's, after the executable's earlier launches.
+ *
+ * If the stream is being captured, the host's graph gets a snapshot that later changes miss. That
+ * keeps code, state and our own arena alive until the graph is gone and the device is next used. */
+stitch_status stitch_executable_launch(stitch_executable *executable, void *stream,
+                                       stitch_error *error);
+/* These, and the next launch, report once the earliest call that failed on the device. */
+stitch_status stitch_executable_wait(stitch_executable *executable, stitch_error *error);
+stitch_status stitch_executable_poll(stitch_executable *executable, bool *out_finished,
+                                     stitch_error *error);
+/* Runs the graph and the eager reference on copies of the bound inputs, and names the first call
+ * whose results differ. It refuses a program with side effects, which would happen again. */
+stitch_status stitch_executable_verify(stitch_executable *executable, stitch_error *error);
+
+typedef enum stitch_entry {
+  STITCH_ENTRY_RECORDED, /* nodes of the graph; on the CPU, `execute` is one */
+  STITCH_ENTRY_CAPTURED, /* a child graph */
+  STITCH_ENTRY_HOST,     /* copies and a host node */
+  STITCH_ENTRY_SPLIT     /* an eager call between two graphs */
+} stitch_entry;
+
+/* How a call enters the graph, and why. `record` can ask for `execute`, so the answer is final once
+ * the executable is prepared. The reason is a constant string. */
+stitch_status stitch_executable_explain(stitch_executable *executable, size_t call,
+                                        stitch_entry *out_entry, const char **out_reason,
+                                        stitch_error *error);
+
+typedef struct stitch_stats {
+  size_t size; /* set by the caller */
+  uint64_t calls;
+  uint64_t edges; /* between calls */
+  uint64_t nodes;
+  uint64_t graphs;
+  uint64_t child_graphs;
+  uint64_t arena_bytes;
+  uint64_t build_ns; /* creating the executable, and first preparing it */
+  uint64_t launches;
+  uint64_t records; /* runs of `record`, and captures */
+  uint64_t updates; /* runs of `update` that were enough */
+  uint64_t node_updates;
+  uint64_t rebuilds;
+  const char *rebuild_reason; /* the latest, with its call, or ""; the log gets each */
+} stitch_stats;
+
+stitch_status stitch_executable_stats(stitch_executable *executable, stitch_stats *out_stats,
+                                      stitch_error *error);
+
+/* ---- One call, with no program --------------------------------------------------------------- */
+
+/* Runs a handler on the device's stream, and waits. Both lists are NULL-terminated; a tensor with
+ * an `ndim` of -1 leaves an optional one out. `attrs` ends with a NULL name, or is NULL. */
+stitch_status stitch_invoke(stitch_registry *registry, stitch_device *device, const char *handler,
+                            const DLTensor *const *operands, const DLTensor *const *results,
+                            const stitch_attr *attrs, stitch_error *error);
+#define STITCH_TENSORS(...) STITCH_LIST(DLTensor, __VA_ARGS__)
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+#endif
