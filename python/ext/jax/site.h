@@ -1,0 +1,53 @@
+/* One custom call in one XLA executable: its program, and a clone for each run at the same time. */
+#ifndef STITCH_JAX_SITE_H
+#define STITCH_JAX_SITE_H
+
+#include <stitch/stitch.h>
+
+#define TRY(expression)                                                                            \
+  do {                                                                                             \
+    stitch_status tried = (expression);                                                            \
+    if (tried != STITCH_OK) return tried;                                                          \
+  } while (0)
+
+enum { ON_CPU = -1 }; /* in place of a GPU's ordinal */
+
+typedef struct call_site call_site;
+
+typedef struct site_clone {
+  stitch_executable *executable;
+  size_t arena_bytes;
+  int ordinal;
+  bool owns_arena;       /* XLA's was too small */
+  bool busy;             /* under the site's lock */
+  stitch_device *reader; /* the GPU again, but copying on `reader_stream` */
+  void *reader_stream;
+  struct site_clone *next;
+} site_clone;
+
+/* Takes over the program, also if it fails. With `cpu`, which is only borrowed, the site is for
+ * that device and is planned at once; without, it is for whichever GPUs it meets. */
+stitch_status site_open(const char *name, size_t name_length, stitch_program *program,
+                        stitch_device *cpu, call_site **out_site, stitch_error *error);
+void site_close(void *site);
+const char *site_name(const call_site *site);
+const stitch_program *site_program(const call_site *site);
+
+/* A clone that is the caller's alone until it is given back. */
+stitch_status site_take(call_site *site, int ordinal, site_clone **out_clone, stitch_error *error);
+void site_give_back(call_site *site, site_clone *clone);
+
+/* Copies from a buffer to the host. On a GPU it waits for `stream`. */
+stitch_status clone_read(site_clone *clone, void *stream, void *to, const void *from, size_t bytes,
+                         stitch_error *error);
+
+/* Clones that are running add nothing to the last four. */
+typedef struct site_stats {
+  char name[128];
+  uint64_t clones, own_arenas, launches, node_updates, rebuilds;
+} site_stats;
+
+/* Describes the open sites, oldest first, as far as there is room. Returns how many there are. */
+size_t sites_describe(site_stats *out_stats, size_t room);
+
+#endif

@@ -1,0 +1,119 @@
+"""An operation as XLA's custom call. python/ext/jax/handler.h specifies that call."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.interpreters import mlir
+
+from .. import _jax
+from .._device import as_device
+from .._program import Program
+from .._registry import Registry, default_registry
+from .._scope import merge_pairs
+from ..errors import Error
+from ._operation import Operation, under_metadata
+
+TARGET = "stitch_call"
+_ARENA_ALIGNMENT = 256  # XLA promises less, so the handler may have to skip some bytes
+
+_registries: weakref.WeakValueDictionary[bytes, Registry] = weakref.WeakValueDictionary()
+_registries_lock = threading.Lock()
+
+
+def _registry_key(registry: Registry) -> bytes:
+    """Names a registry in a module. Processes that open the same files agree on the name."""
+    if registry is default_registry():
+        return b""
+    paths = ascii([file.path for file in registry.files])
+    key = hashlib.sha256(paths.encode()).hexdigest()[:16].encode()
+    with _registries_lock:
+        while _registries.setdefault(key, registry) is not registry:
+            key += b"+"
+    return key
+
+
+def _resolve(key: bytes) -> tuple[object, object]:
+    """A module from another process gets the default registry."""
+    return (_registries.get(key) or default_registry()).handle, as_device("cpu").handle
+
+
+def register_target() -> None:
+    for platform, handler in _jax.handlers(_resolve).items():
+        jax.ffi.register_ffi_target(TARGET, {"instantiate": handler, "execute": handler}, platform)
+
+
+def _arena_bytes(program: Program, platform: str) -> int:
+    """Scratch depends on the device. Where that is not at hand, as in an export for another
+    machine, the CPU's plan is a guess, and the handler makes up for one that is too small."""
+    device = "cpu"
+    if platform == "cuda":
+        with contextlib.suppress(RuntimeError):
+            device = f"cuda:{jax.local_devices(backend='cuda')[0].local_hardware_id}"
+    try:
+        return int(program.compile(device).stats["arena_bytes"])
+    except Error:
+        if device.startswith(platform):
+            raise
+        return 0
+
+
+def _frontend_attributes(program: Program) -> dict[str, str]:
+    """Pairs that the program or all of its calls have keep their keys. Others say whose they are."""
+    calls = [call.metadata for call in program.calls]
+    shared = dict(set(calls[0].items()).intersection(*map(dict.items, calls))) if calls else {}
+    plain = {**shared, **program.metadata}
+    owners = {f"arg.{port.name}": port.metadata for port in program.inputs}
+    owners |= {f"result.{port.name}": port.metadata for port in program.outputs}
+    for index, pairs in enumerate(calls):
+        if pairs:
+            owners[f"call.{index}"] = dict(pairs.items() - plain.items())
+    return plain | {
+        f"stitch.{owner}.{key}": value
+        for owner, pairs in owners.items()
+        for key, value in pairs.items()
+    }
+
+
+def lower(
+    platform: str, effect: object, ctx: Any, *args: Any, operation: Operation
+) -> Sequence[Any]:
+    ir, count = mlir.ir, len(operation.results)
+    scope = ctx.jaxpr_eqn_ctx and ctx.jaxpr_eqn_ctx.xla_metadata
+    program = under_metadata(operation.program, merge_pairs({}, scope or {}))
+    operands, avals_in, avals_out = [*args], [*ctx.avals_in], [*ctx.avals_out]
+    if arena_bytes := _arena_bytes(program, platform):
+        avals_out.append(jax.core.ShapedArray((arena_bytes + _ARENA_ALIGNMENT,), np.uint8))
+    if operation.has_side_effects:
+        operands.append(ctx.tokens_in.get(effect))
+        avals_in.append(jax.core.abstract_token)
+        avals_out.append(jax.core.abstract_token)
+    pairs = {key: ir.StringAttr.get(value) for key, value in _frontend_attributes(program).items()}
+    params = [*program.params]
+    config = {
+        "program": ir.StringAttr.get(program.dumps() if scope else operation.text),
+        "name": ir.StringAttr.get(operation.name),
+        "registry": ir.StringAttr.get(_registry_key(operation.registry)),
+        "traced": ir.DenseI64ArrayAttr.get([params.index(name) for name in operation.traced]),
+        "arena": mlir.i64_attr(count if arena_bytes else -1),
+    }
+    results = jax.ffi.ffi_lowering(
+        TARGET,
+        backend_config=config,
+        has_side_effect=operation.has_side_effects,
+        operand_output_aliases={
+            operand: result
+            for result, operand in enumerate(operation.mutated, len(program.outputs))
+        },
+        extra_attributes={"mhlo.frontend_attributes": ir.DictAttr.get(pairs)} if pairs else None,
+    )(ctx.replace(avals_in=avals_in, avals_out=avals_out), *operands)
+    if operation.has_side_effects:
+        ctx.set_tokens_out(ctx.tokens_in.update_tokens(mlir.TokenSet({effect: results[-1]})))
+    return [*results][:count]
