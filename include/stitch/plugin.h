@@ -260,7 +260,7 @@ typedef struct stitch_task {
   uint64_t cost_ns; /* a guess at one tile's time, or 0 for unknown */
 } stitch_task;
 
-enum { STITCH_KERNEL_COOPERATIVE = 1 };
+enum { STITCH_KERNEL_COOPERATIVE = 1 }; /* needs a driver of version 12.4 or later */
 
 typedef struct stitch_kernel {
   size_t size;

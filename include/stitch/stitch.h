@@ -232,7 +232,8 @@ const stitch_device_info *stitch_device_describe(const stitch_device *device);
 stitch_status stitch_device_allocate(stitch_device *device, size_t bytes, void **out_buffer,
                                      stitch_error *error);
 void stitch_device_free(stitch_device *device, void *buffer);
-/* Copies in any direction, after the work on the device's stream, and waits for the copy. */
+/* Copies in any direction, after the work on the device's stream, and waits for the copy. It is
+ * refused while that stream is being captured. */
 stitch_status stitch_device_copy(stitch_device *device, void *to, const void *from, size_t bytes,
                                  stitch_error *error);
 
@@ -303,8 +304,10 @@ stitch_status stitch_executable_launch(stitch_executable *executable, void *stre
 stitch_status stitch_executable_wait(stitch_executable *executable, stitch_error *error);
 stitch_status stitch_executable_poll(stitch_executable *executable, bool *out_finished,
                                      stitch_error *error);
-/* Runs the graph and the eager reference on copies of the bound inputs, and names the first call
- * whose results differ. It refuses a program with side effects, which would happen again. */
+/* Runs the graph and the eager reference, and waits. If they differ, floats by more than their
+ * handlers' tolerance, it fails and names the first call that does. It needs every binding, and
+ * writes only to copies. It refuses an eager executable, and a program with side effects, which
+ * would happen again. No other thread may use the executable meanwhile. */
 stitch_status stitch_executable_verify(stitch_executable *executable, stitch_error *error);
 
 typedef enum stitch_entry {
