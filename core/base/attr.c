@@ -7,6 +7,10 @@
 stitch_status stitch__check_name(const char *kind, const char *name, stitch_error *error) {
   if (!name || !*name)
     return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "the %s has no name", kind);
+  size_t plain = 0; /* most names are printable ASCII, and need no more than this pass */
+  while (plain < STITCH__MAX_NAME_BYTES && name[plain] >= 0x20 && name[plain] < 0x7f)
+    plain++;
+  if (!name[plain]) return STITCH_OK;
   if (strnlen(name, STITCH__MAX_NAME_BYTES + 1) > STITCH__MAX_NAME_BYTES)
     return STITCH__FAIL(error, STITCH_OUT_OF_RANGE,
                         "the %s name \"%.40s...\" is longer than the limit of %d bytes", kind, name,

@@ -5,9 +5,12 @@
 #include "program/metadata.h"
 
 stitch_type stitch__value_type(const stitch__value *value) {
-  stitch_type type = {value->dtype, value->dtype ? value->rank : 0};
-  for (int axis = 0; axis < type.rank; axis++)
-    type.shape[axis] = value->shape[axis];
+  stitch_type type;
+  type.dtype = value->dtype;
+  type.rank = value->dtype ? value->rank : 0;
+  /* A loop of fixed length, which compilers do not turn into a slow string copy. */
+  for (int axis = 0; axis < STITCH_MAX_RANK; axis++)
+    type.shape[axis] = axis < type.rank ? value->shape[axis] : 0;
   return type;
 }
 
