@@ -23,8 +23,9 @@ if ! "${compile[@]}" "$work/empty.c" -o "$work/empty" || ! "${launcher[@]}" "$wo
 fi
 
 cd "$STITCH_SOURCE_DIR" || exit
+shopt -s nullglob
 "${compile[@]}" -std=c11 -D_GNU_SOURCE -DPACKAGE_VERSION='""' \
-  -Iinclude -Icore -I. -I"$STITCH_BUILD_DIR" core/{base,registry,program,plan,record,cpu,exec}/*.c \
+  -Iinclude -Icore -I. -I"$STITCH_BUILD_DIR" core/{base,xla,registry,program,plan,record,cpu,exec}/*.c \
   core/cuda/absent.c tests/cpu/{rig,stress}.c -ldl -lm -o "$work/stress" || exit
 
 echo 1..3
