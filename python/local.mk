@@ -9,8 +9,11 @@ PYTHON_MODULES = python/stitch_ffi/py.typed python/stitch_ffi/_core.pyi \
   python/stitch_ffi/_tools.py python/stitch_ffi/_trace.py python/stitch_ffi/_types.py \
   python/stitch_ffi/errors.py python/stitch_ffi/transforms/__init__.py \
   python/stitch_ffi/transforms/_batching.py python/stitch_ffi/transforms/_gradient.py \
-  python/stitch_ffi/transforms/_sizes.py
-PYTHON_TESTS =
+  python/stitch_ffi/transforms/_sizes.py python/stitch_ffi/torch/__init__.py \
+  python/stitch_ffi/torch/_fake.py python/stitch_ffi/torch/_operator.py \
+  python/stitch_ffi/torch/_recipe.py python/stitch_ffi/torch/_rules.py \
+  python/stitch_ffi/torch/_schema.py
+PYTHON_TESTS = python/tests/test_functions.py
 PYTHON_EXTENSIONS = python/stitch_ffi/_core.la
 EXTRA_DIST += $(PYTHON_MODULES) $(PYTHON_TESTS)
 
@@ -59,3 +62,19 @@ python/wheel: python/.stamp $(bin_PROGRAMS)
 	cp $$(echo '#include <dlpack/dlpack.h>' | $(CC) $(CPPFLAGS) -M -xc - | grep -o '[^ ]*/dlpack\.h') \
 	  $@/include/dlpack
 EXTRA_DIST += pyproject.toml python/hatch_build.py
+
+check_LTLIBRARIES += python/tests/acme.la
+python_tests_acme_la_SOURCES = python/tests/plugin.c
+python_tests_acme_la_LDFLAGS = $(UNINSTALLED_PLUGIN_LDFLAGS)
+python_tests_acme_la_LIBADD = -lm
+TESTS += python/tests/pytest.sh
+EXTRA_DIST += python/tests/pytest.sh python/tests/conftest.py python/tests/environment \
+  python/tests/requirements.txt python/tests/lint
+
+.PHONY: lint-python
+lint: lint-python
+lint-python:
+	$(srcdir)/python/tests/lint $(abs_srcdir)
+
+distclean-local:
+	rm -rf python/venv python/wheel python/.mypy_cache

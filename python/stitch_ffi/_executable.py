@@ -40,8 +40,7 @@ class Executable(_core.Executable):
         for name in bound.keys() - indices.keys():
             refuse_keyword(title, name, indices)
         free = [name for name in indices if name not in bound]
-        used = {dim for each in program.inputs for dim in each.dims}
-        dims = {name: index for index, name in enumerate(program.dims) if name not in used}
+        dims = {name: list(program.dims).index(name) for name in program.free_dims}
         names = unique_names([*free, *program.params, *dims, "out", "stream"], reserved=())
         self = super().__new__(
             cls,

@@ -43,6 +43,12 @@ def type_text(spec: object) -> str:
     return spec if isinstance(spec, str) else str(Type.of(spec))
 
 
+def _stated(results: Results) -> int | tuple[str, ...] | None:
+    if isinstance(results, str | Type):
+        results = [results]
+    return tuple(map(type_text, results)) if isinstance(results, Sequence) else results
+
+
 def _as_parameter(wanted: str, encoded: dict[str, Any]) -> object:
     """A bare number takes the type of the attribute that refers to it, if it can."""
     ((kind, value),) = encoded.items()
@@ -73,9 +79,7 @@ class Function(_core.Function):
         parameters = bytes(each.parameter for each in handler.attributes)
         self = super().__new__(cls, (name, tuple(names), fixed, tail), parameters, executables)
         self.handler, self.registry, self.metadata = handler, registry, pair_texts(metadata or {})
-        if isinstance(results, str | Type):
-            results = [results]
-        self.results = tuple(map(type_text, results)) if isinstance(results, Sequence) else results
+        self.results = _stated(results)
         self._executables, self._variants = executables, {}
         self.__name__ = self.__qualname__ = name
         self.__doc__ = handler.docstring
@@ -130,8 +134,7 @@ class Function(_core.Function):
     def draft_results(self, draft: Draft, results: Results) -> list[dict[str, Any]]:
         """Fresh names for the results of a call, with the types that were stated."""
         handler = self.handler
-        variadic = any(each.variadic for each in handler.results)
-        if results is None and (variadic or (handler.results and not handler.infers)):
+        if results is None and handler.needs_results:
             needed = "their number" if handler.infers else "their types"
             raise InvalidArgumentError(
                 f"{handler.name} does not tell its results: give {needed} as "
@@ -164,7 +167,7 @@ class Function(_core.Function):
                 first = _as_parameter(attribute.type, encoded[attribute.name])
                 draft.header["params"][attribute.name] = first
                 encoded[attribute.name] = {"param": attribute.name}
-        outputs = self.draft_results(draft, self.results if results is None else results)
+        outputs = self.draft_results(draft, self.results if results is None else _stated(results))
         draft.add_call(handler.name, args, outputs, encoded, merge_pairs({}, self.metadata))
         return draft.build([each["name"] for each in outputs], handler.name)
 
@@ -178,11 +181,8 @@ class Function(_core.Function):
     ) -> Executable:
         """Called by the extension for types and attributes that it has not met."""
         results: Results = self.results
-        if results is None and outs and self.handler.results:
-            if not self.handler.infers and None not in outs:
-                results = [str(Type(*each)) for each in outs if each]
-            elif self.handler.infers and self.handler.results[-1].variadic:
-                results = len(outs)
+        if results is None and outs and self.handler.needs_results:
+            results = len(outs) if self.handler.infers else [Type(*each) for each in outs if each]
         types = [Type(*each) if each else None for each in inputs]
         program = self.program(types, self._check_given(inputs, values), results)
         return remember(self._executables, key, program.compile(caller.device if caller else "cpu"))

@@ -121,6 +121,11 @@ class Handler:
         return self.operands[min(index, len(self.operands) - 1)]
 
     @property
+    def needs_results(self) -> bool:
+        """Whether the caller must state the types of the results, or at least their number."""
+        return any(each.variadic or not self.infers for each in self.results)
+
+    @property
     def python_names(self) -> list[str]:
         """Those of the operands, of the attributes, and of `out`, `stream` and `device`."""
         declared = [each.name for each in self.operands] + [each.name for each in self.attributes]

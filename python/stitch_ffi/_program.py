@@ -73,6 +73,12 @@ class Program:
         """Each dimension with its bound."""
         return {item[0]: item[5] for item in _core.items(self.handle, _DIMS)}
 
+    @property
+    def free_dims(self) -> list[str]:
+        """The dimensions that no input has, and that a call sets by keyword."""
+        used = {dim for each in self.inputs for dim in each.dims}
+        return [name for name in self.dims if name not in used]
+
     @cached_property
     def calls(self) -> tuple[Call, ...]:
         return tuple(

@@ -120,3 +120,27 @@ def encode_attribute(value: object) -> dict[str, Any]:
     raise TypeMismatchError(
         f"an attribute is a number, str, bytes, list of numbers or dict, not {type(value).__name__}"
     )
+
+
+def _decode_float(value: float | str) -> float:
+    if isinstance(value, str) and value.startswith("nan:"):
+        return float(struct.unpack(">d", bytes.fromhex(value[4:]))[0])
+    return float(value)
+
+
+def decode_attribute(encoded: Mapping[str, Any]) -> Any:
+    ((kind, value),) = encoded.items()
+    match kind:
+        case "param":
+            return Param(value)
+        case "float":
+            return _decode_float(value)
+        case "floats":
+            return tuple(map(_decode_float, value))
+        case "ints":
+            return tuple(value)
+        case "bytes":
+            return bytes.fromhex(value)
+        case "dict":
+            return {key: decode_attribute(each) for key, each in value.items()}
+    return value

@@ -1,0 +1,115 @@
+"""Running, tracing, differentiating and mapping a recipe, on flat lists of tensors."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from .._program import Program
+from .._types import Type
+from ._fake import fake_results
+from ._recipe import SOURCES, Recipe, decode_values, encode_values
+
+Tensors = Sequence[Any]
+
+
+@contextlib.contextmanager
+def exportable(tensors: Tensors) -> Iterator[list[Any]]:
+    """PyTorch exports a tensor only if it needs no gradient, and its device is the current one."""
+    gpu = next((each.device for each in tensors if each is not None and each.is_cuda), None)
+    with torch.cuda.device(gpu) if gpu else contextlib.nullcontext():
+        yield [
+            each if each is None or not each.requires_grad else each.detach() for each in tensors
+        ]
+
+
+def as_list(results: Any) -> list[Any]:
+    return [] if results is None else list(results) if isinstance(results, tuple) else [results]
+
+
+def fake(recipe: Recipe, params: Mapping[str, object], tensors: Tensors) -> list[Any]:
+    def infer(types: list[Type]) -> list[Type]:
+        return [each.type for each in recipe.program(types, params).outputs]
+
+    source = SOURCES.get(recipe.source)
+    ports = source.inputs if isinstance(source, Program) else ()
+    bounds = {
+        (i, axis - len(port.dims)): bound
+        for i, port in enumerate(ports)
+        for axis, (dim, bound) in enumerate(zip(port.dims, port.type.shape, strict=True))
+        if dim
+    }
+    return fake_results(infer, tensors, bounds)
+
+
+def remember_call(
+    ctx: Any, recipe: Recipe, params: Mapping[str, object], tensors: Tensors, results: Tensors
+) -> None:
+    ctx.set_materialize_grads(False)
+    ctx.save_for_backward(*tensors, *results)
+    ctx.recipe, ctx.params = recipe, encode_values(params)
+
+
+def backward(ctx: Any, wrt: Sequence[bool], cotangents: Tensors) -> list[Any]:
+    """A cotangent, or None, for each tensor of the call."""
+    saved = ctx.saved_tensors
+    of = [
+        each is not None and (result.is_floating_point() or result.is_complex())
+        for each, result in zip(cotangents, saved[len(wrt) :], strict=True)
+    ]
+    if not any(of) or not any(wrt):
+        return [None] * len(wrt)
+    # PyTorch's complex cotangents are the conjugates of a plain transpose's.
+    given = [each.conj() for each, flag in zip(cotangents, of, strict=True) if flag]
+    made = iter(derived(str(ctx.recipe.then("gradient", wrt, of)), ctx.params, [*saved, *given]))
+    return [next(made).conj() if flag else None for flag in wrt]
+
+
+def batch_first(tensors: Tensors, axes: Sequence[int | None]) -> list[Any]:
+    pairs = zip(tensors, axes, strict=True)
+    return [each if axis is None else each.movedim(axis, 0) for each, axis in pairs]
+
+
+def vmap(
+    recipe: Recipe, params: Mapping[str, object], tensors: Tensors, axes: Sequence[int | None]
+) -> list[Any]:
+    mapped = recipe.then("batch", [axis is not None for axis in axes])
+    return list(derived(str(mapped), encode_values(params), batch_first(tensors, axes)))
+
+
+def _run_derived(recipe: str, params: str, tensors: Tensors) -> list[Any]:
+    values = decode_values(params)
+    program = Recipe.parse(recipe).program([Type.of(each) for each in tensors], values)
+    with exportable(tensors) as arrays:
+        return as_list(program(*arrays, **values))
+
+
+def _remember_derived(ctx: Any, inputs: tuple[str, str, Tensors], output: Tensors) -> None:
+    remember_call(ctx, Recipe.parse(inputs[0]), decode_values(inputs[1]), inputs[2], output)
+
+
+def _vmap_derived(
+    _info: object, in_dims: Sequence[Any], recipe: str, params: str, tensors: Tensors
+) -> tuple[list[Any], list[int]]:
+    results = vmap(Recipe.parse(recipe), decode_values(params), tensors, in_dims[2])
+    return results, [0] * len(results)
+
+
+derived = torch.library.custom_op(
+    "stitch::derived",
+    _run_derived,
+    mutates_args=(),
+    schema="(str recipe, str params, Tensor[] tensors) -> Tensor[]",
+)
+"""Every gradient and batch of every operator, to any depth."""
+derived.register_fake(
+    lambda recipe, params, tensors: fake(Recipe.parse(recipe), decode_values(params), tensors)
+)
+derived.register_autograd(
+    lambda ctx, cotangents: (None, None, backward(ctx, ctx.needs_input_grad[2], cotangents)),
+    setup_context=_remember_derived,
+)
+derived.register_vmap(_vmap_derived)
