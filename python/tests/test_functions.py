@@ -122,7 +122,7 @@ MISTAKES = [
     ("math.add(x, x, a=x)", TypeError, "multiple values for 'a'"),
     ("math.add(x, [1.0])", TypeError, "b is of type list, expected an array"),
     ("math.add(x, x[:2])", ValueError, r"math\.add.*\[2\]"),
-    ("math.add(x, x.astype('f8'))", TypeError, "f64.*expected f32"),
+    ("math.add(x, x.astype('f8'))", TypeError, "f64.*expected dtype f32"),
     ("math.copy(x.astype('>f4'))", TypeError, "x has the dtype >f4"),
     ("math.copy(x.astype(object))", TypeError, "x has the dtype object"),
     ("math.copy(np.zeros([1] * 9))", ValueError, "x has rank 9, expected at most 8"),
@@ -227,6 +227,7 @@ def test_many_calls_leak_nothing(math, acme, draw):
                     continue
 
     def measure():
+        sys._clear_type_cache()  # which holds on to names, up to a limit
         counts = [sys.getrefcount(each) for each in (x, y, own, own._buffer, run, x.dtype)]
         return resident_bytes(), sys.getallocatedblocks(), counts
 
