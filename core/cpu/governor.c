@@ -6,9 +6,11 @@
 #define COARSE_NODE_NS 100000.0
 #define LONGEST_CALIBRATION_NS 5e7
 #define MEASURING_NS_PER_NODE 100.0
-#define WORTHWHILE 0.9        /* a shared launch must take at most this part of one alone */
-#define TOLERATED_DEBT_NS 3e5 /* enough to wake the helpers and warm their caches */
-#define MOST_SAVED_NS 1e7     /* enough to outlast a few lost time slices */
+#define SHARING_NS_PER_NODE 4.0 /* what sharing adds to the shortest of nodes */
+#define FASTEST_RISE 1.1        /* of the pace alone, from one launch to the next */
+#define WORTHWHILE 0.9          /* a shared launch must take at most this part of one alone */
+#define TOLERATED_DEBT_NS 3e5   /* enough to wake the helpers and warm their caches */
+#define MOST_SAVED_NS 1e7       /* enough to outlast a few lost time slices */
 #define LONGEST_PAUSE_NS 2e9
 
 enum {
@@ -31,9 +33,13 @@ static double alone_ns(const stitch__governor *governor, stitch__estimate estima
   return estimate.total_ns * (governor->stage == STITCH__STEADY ? governor->alone_pace : 1);
 }
 
+static bool is_long_enough(stitch__estimate estimate, double ns) {
+  return ns >= STITCH__SHORTEST_SHARED_NS + SHARING_NS_PER_NODE * estimate.nodes;
+}
+
 bool stitch__governor_allows_sharing(const stitch__governor *governor, stitch__estimate estimate) {
   return governor->stage != STITCH__CALIBRATE && governor->pause_ns <= 0 &&
-         !governor->audit_launches && alone_ns(governor, estimate) >= STITCH__SHORTEST_SHARED_NS;
+         !governor->audit_launches && is_long_enough(estimate, alone_ns(governor, estimate));
 }
 
 /* Once sharing has lost too much, launches run alone for many times that loss. */
@@ -63,20 +69,23 @@ static bool is_far(double pace, double usual) {
   return pace > 2 * usual || pace < usual / 2;
 }
 
-/* The lower of two paces in a row counts, since an interruption only ever adds time. */
+/* Cold caches and interruptions only ever add time, so a low pace is believed sooner. */
 static void follow_pace(stitch__governor *governor, bool shared, double pace) {
-  double last = governor->last_pace[shared], *usual = &governor->usual_pace[shared];
-  governor->last_pace[shared] = pace;
-  double lower = STITCH__MIN(pace, last);
-  if (!shared) governor->alone_pace = lower;
-  if (*usual == 0) *usual = lower;
-  bool is_unusual = (*usual != 0 && is_far(pace, *usual)) || is_far(governor->alone_pace, 1);
+  double usual = 1;
+  if (shared) {
+    if (governor->shared_pace == 0) governor->shared_pace = STITCH__MIN(pace, governor->first_pace);
+    if (governor->first_pace == 0) governor->first_pace = pace;
+    usual = governor->shared_pace != 0 ? governor->shared_pace : pace;
+  } else {
+    governor->alone_pace = STITCH__MIN(pace, FASTEST_RISE * governor->alone_pace);
+  }
+  bool is_unusual = is_far(pace, usual) || is_far(governor->alone_pace, 1);
   governor->unusual = is_unusual ? governor->unusual + 1 : 0;
 }
 
 static bool should_survey(const stitch__governor *governor, stitch__estimate estimate, bool shared,
                           double took_ns) {
-  bool matters = shared || took_ns >= STITCH__SHORTEST_SHARED_NS;
+  bool matters = shared || is_long_enough(estimate, took_ns);
   bool is_affordable =
       (governor->since_survey >= SURVEY_SPACING || !needs_calibration(estimate) ||
        took_ns > SURVEY_SPACING * estimate.total_ns) &&
@@ -113,7 +122,7 @@ double stitch__governor_observe(stitch__governor *governor, stitch__estimate est
   bool calibrated = governor->stage == STITCH__CALIBRATE;
   governor->stage++;
   if (governor->stage == STITCH__CALIBRATE && !needs_calibration(estimate)) governor->stage++;
-  governor->alone_pace = governor->usual_pace[false] = governor->last_pace[false] = 1;
+  governor->alone_pace = 1;
   /* Measuring only makes nodes slower, so a much longer time is an interruption. */
   return calibrated ? STITCH__MIN(took_ns / estimate.total_ns, 1.25) : 1;
 }

@@ -18,12 +18,12 @@ typedef enum stitch__stage {
 /* Zero it to start. */
 typedef struct stitch__governor {
   stitch__stage stage;
-  /* A pace is a launch's time over the sum of the estimates. Index: whether it was shared. */
-  double last_pace[2], usual_pace[2];
-  double alone_pace;
-  uint32_t unusual;      /* launches in a row that were far from the usual pace */
-  uint32_t untimed;      /* launches to come that are too short to be worth timing */
-  uint32_t since_survey; /* timed launches */
+  /* A pace is a launch's time over the sum of the estimates. */
+  double alone_pace;              /* of late */
+  double first_pace, shared_pace; /* of the first shared launch, and the lower of the first two */
+  uint32_t unusual;               /* launches in a row that were far from the usual pace */
+  uint32_t untimed;               /* launches to come that are too short to be worth timing */
+  uint32_t since_survey;          /* timed launches */
   double since_survey_ns;
   double debt_ns;   /* what sharing has lost lately; negative for a gain */
   double pause_ns;  /* how long launches must run alone before sharing is tried again */

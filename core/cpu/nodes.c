@@ -5,6 +5,12 @@
 #define PRESUMED_TOTAL_NS 5e7
 #define LEAST_TILE_NS 1.0
 
+enum { LONGEST_COPIED_ARGS = 64 };
+
+typedef struct stitch__args_unit {
+  _Alignas(16) char bytes[16];
+} args_unit;
+
 /* ---- Building and patching ------------------------------------------------------------------- */
 
 static bool is_one_line(const stitch__site *site) {
@@ -30,12 +36,25 @@ static double estimate(const stitch__nodes *nodes, const stitch__node *node, siz
   return node->tile_ns > 0 ? node->tile_ns : PRESUMED_TOTAL_NS / nodes->count / (double)tiles;
 }
 
+static uint32_t units_for(const stitch__command *command) {
+  return (uint32_t)((command->args_bytes + sizeof(args_unit) - 1) / sizeof(args_unit));
+}
+
+/* Arguments that have no room, or have outgrown it, stay where they are. */
+static stitch__shortcut shortcut_to(stitch__nodes *nodes, uint32_t index,
+                                    const stitch__command *command) {
+  const uint32_t *room = &nodes->args_start[index];
+  if (!command->args_bytes || units_for(command) > room[1] - room[0])
+    return (stitch__shortcut){command->as.task.run, command->args};
+  return (stitch__shortcut){command->as.task.run,
+                            memcpy(&nodes->args[room[0]], command->args, command->args_bytes)};
+}
+
 static void refresh_node(stitch__nodes *nodes, uint32_t index, const stitch__command *command) {
   stitch__node *node = &nodes->items[index];
   size_t tiles = stitch__command_tiles(command);
   bool is_direct = tiles == 1 && command->kind == STITCH__TASK && !nodes->work->trace;
-  nodes->shortcuts[index] =
-      (stitch__shortcut){is_direct ? command->as.task.run : NULL, command->args};
+  nodes->shortcuts[index] = is_direct ? shortcut_to(nodes, index, command) : (stitch__shortcut){0};
   if (tiles) {
     float hint_ns = (float)stitch__command_hint_ns(command);
     revise(nodes, node, tiles, estimate(nodes, node, tiles, hint_ns));
@@ -61,7 +80,22 @@ static bool count_nodes(stitch__nodes *nodes) {
     nodes->site_start[site + 1] = (uint32_t)count;
   }
   nodes->count = (uint32_t)count;
-  return count < STITCH__NONE;
+  return count < STITCH__NONE / (LONGEST_COPIED_ARGS / sizeof(args_unit));
+}
+
+static void lay_out_site(stitch__nodes *nodes, uint32_t site) {
+  const stitch__site *own = &nodes->work->sites[site];
+  uint32_t start = nodes->site_start[site], end = nodes->site_start[site + 1];
+  uint32_t first_command = end - start == own->command_count ? start : start + 1;
+  for (uint32_t index = start; index < end; index++) {
+    uint32_t command = index - first_command;
+    bool is_empty = index < first_command || command >= own->command_count;
+    bool has_room = !is_empty && own->commands[command].args_bytes <= LONGEST_COPIED_ARGS;
+    nodes->items[index].site = site;
+    nodes->items[index].command = is_empty ? STITCH__NONE : command;
+    nodes->args_start[index + 1] =
+        nodes->args_start[index] + (has_room ? units_for(&own->commands[command]) : 0);
+  }
 }
 
 bool stitch__nodes_init(stitch__nodes *nodes, stitch__outcome *outcome) {
@@ -72,25 +106,23 @@ bool stitch__nodes_init(stitch__nodes *nodes, stitch__outcome *outcome) {
       .site_start = STITCH__NEW(work->allocator, uint32_t, (size_t)work->site_count + 1)};
   if (!nodes->site_start || !count_nodes(nodes)) return false;
   nodes->shortcuts = STITCH__NEW(work->allocator, stitch__shortcut, nodes->count);
+  nodes->args_start = STITCH__NEW(work->allocator, uint32_t, (size_t)nodes->count + 1);
   nodes->items = STITCH__NEW(work->allocator, stitch__node, nodes->count);
-  if (!nodes->shortcuts || !nodes->items) return false;
-  for (uint32_t site = 0; site < work->site_count; site++) {
-    uint32_t start = nodes->site_start[site], end = nodes->site_start[site + 1];
-    uint32_t commands = work->sites[site].command_count;
-    uint32_t first_command = end - start == commands ? start : start + 1;
-    for (uint32_t index = start; index < end; index++) {
-      bool is_empty = index < first_command || index - first_command >= commands;
-      nodes->items[index].site = site;
-      nodes->items[index].command = is_empty ? STITCH__NONE : index - first_command;
-    }
+  if (!nodes->shortcuts || !nodes->args_start || !nodes->items) return false;
+  for (uint32_t site = 0; site < work->site_count; site++)
+    lay_out_site(nodes, site);
+  nodes->args = STITCH__NEW(work->allocator, args_unit, nodes->args_start[nodes->count]);
+  if (!nodes->args) return false;
+  for (uint32_t site = 0; site < work->site_count; site++)
     stitch__nodes_refresh(nodes, site);
-  }
   return true;
 }
 
 void stitch__nodes_free(stitch__nodes *nodes, const stitch_allocator *allocator) {
   stitch__free(allocator, nodes->site_start);
   stitch__free(allocator, nodes->shortcuts);
+  stitch__free(allocator, nodes->args);
+  stitch__free(allocator, nodes->args_start);
   stitch__free(allocator, nodes->items);
   *nodes = (stitch__nodes){0};
 }

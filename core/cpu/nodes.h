@@ -26,6 +26,9 @@ typedef struct stitch__nodes {
   const stitch__work *work;
   stitch__outcome *outcome;
   stitch__shortcut *shortcuts;
+  /* Copies of short arguments, side by side: the commands lie wherever the heap had room. */
+  struct stitch__args_unit *args;
+  uint32_t *args_start; /* for each node, and one more */
   stitch__node *items;
   uint32_t *site_start; /* for each site, and one more */
   uint32_t count;

@@ -13,6 +13,12 @@ static void require(rig *r, bool condition, const char *fault) {
 
 /* ---- The probe ------------------------------------------------------------------------------- */
 
+typedef struct probe_args {
+  probe *task;
+  int64_t edition;
+  char padding[80]; /* of which each recording passes another part */
+} probe_args;
+
 static bool task_ran(const probe *task) {
   for (size_t tile = 0; tile < task->tiles; tile++)
     if (task->ran_in[tile] != task->owner->launch) return false;
@@ -53,8 +59,9 @@ static void meet(rig *r, int count) {
 
 /* Its atomics are relaxed, so that they order nothing that the scheduler should. */
 static stitch_status run_probe(const void *args, size_t tile, size_t worker, stitch_error *error) {
-  probe *task = *(probe *const *)args;
+  probe *task = ((const probe_args *)args)->task;
   rig *r = task->owner;
+  require(r, ((const probe_args *)args)->edition == r->edition, "the arguments are stale");
   require(r, tile < task->tiles && worker < r->threads, "a tile or a worker is out of range");
   uint64_t mine = (uint64_t)1 << worker % MOST_WORKERS;
   require(r, !(atomic_fetch_or_explicit(&task->busy_workers, mine, memory_order_relaxed) & mine),
@@ -86,7 +93,10 @@ static stitch_status record_probe(const stitch_call *call, stitch_recorder *reco
     for (uint32_t i = 0; i < MOST_TASKS; i++)
       if (task->after_tasks >> i & 1) after[count++] = i;
     if (task->is_forked) recorder->after(recorder, after, count);
-    recorder->task(recorder, STITCH_TASK(.run = run_probe, .args = &task, .args_bytes = sizeof task,
+    probe_args args = {task, call->attrs[1].as.i};
+    size_t padding = (size_t)(args.edition + task->tiles) % 3 * sizeof args.padding / 2;
+    recorder->task(recorder, STITCH_TASK(.run = run_probe, .args = &args,
+                                         .args_bytes = offsetof(probe_args, padding) + padding,
                                          .tiles = task->tiles, .cost_ns = task->hint_ns));
   }
   return STITCH_OK;

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Builds the CPU path of the library and stress.c with ThreadSanitizer, and runs them.
+# Builds the CPU path of the library and the stress programs with ThreadSanitizer, and runs them.
 set -u
 
 skip() {
@@ -24,15 +24,21 @@ fi
 
 cd "$STITCH_SOURCE_DIR" || exit
 shopt -s nullglob
-"${compile[@]}" -std=c11 -D_GNU_SOURCE -DPACKAGE_VERSION='""' \
-  -Iinclude -Icore -I. -I"$STITCH_BUILD_DIR" core/{base,xla,registry,program,plan,record,cpu,exec}/*.c \
-  core/cuda/absent.c tests/cpu/{rig,stress}.c -ldl -lm -o "$work/stress" || exit
-
-echo 1..3
-for threads in 2 8 64; do
-  if TSAN_OPTIONS=halt_on_error=1 timeout 300 "${launcher[@]}" "$work/stress" "$threads" >&2; then
-    echo "ok - the pool is free of races with $threads threads"
-  else
-    echo "not ok - the pool is free of races with $threads threads"
-  fi
+compile+=(-std=c11 -D_GNU_SOURCE -DPACKAGE_VERSION='""' -Iinclude -Icore -I. -I"$STITCH_BUILD_DIR")
+"${compile[@]}" -r -nostdlib core/{base,xla,registry,program,plan,record,cpu,exec}/*.c \
+  core/cuda/absent.c tests/cpu/rig.c -o "$work/library.o" || exit
+for name in pool objects; do
+  "${compile[@]}" "tests/cpu/stress-$name.c" "$work/library.o" -ldl -lm -o "$work/$name" || exit
 done
+
+# Usage: check PROGRAM THREADS DESCRIPTION
+check() {
+  TSAN_OPTIONS=halt_on_error=1 timeout 300 "${launcher[@]}" "$work/$1" "$2" >&2 || printf 'not '
+  echo "ok - $3"
+}
+
+echo 1..4
+for threads in 2 8 64; do
+  check pool "$threads" "the pool is free of races with $threads threads"
+done
+check objects 4 "threads that share an executable or a program get right results, or are told that it is busy"

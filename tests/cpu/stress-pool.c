@@ -1,7 +1,7 @@
 /* Stresses one pool: several threads launch random graphs at once, resize them, make them fail, and
  * launch from inside tasks. stress.sh runs it under ThreadSanitizer.
  *
- * Usage: stress THREADS */
+ * Usage: stress-pool THREADS */
 #include "tests/cpu/rig.h"
 
 #include <pthread.h>
