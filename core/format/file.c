@@ -1,5 +1,6 @@
 /* Program files on disk: read within a limit, and replaced whole or not at all. */
-#include "format/document.h"
+#include "base/files.h"
+#include "format/schema.h"
 #include "format/write.h"
 #include "program/program.h"
 
@@ -10,32 +11,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { READ_BYTES = 1 << 16, MAX_LINKS = 40 };
+enum { MAX_LINKS = 40 };
 
-/* From errno. */
 static stitch_status io_failed(const char *action, stitch_error *error) {
-  int cause = errno;
-  char text[128];
-  return STITCH__FAIL(error, cause == ENOENT ? STITCH_NOT_FOUND : STITCH_IO_ERROR, "cannot %s: %s",
-                      action, strerror_r(cause, text, sizeof text));
-}
-
-/* A pipe tells no size, so this reads until the end or the limit. */
-static stitch_status read_all(int file, const stitch_allocator *allocator, stitch__chars *text,
-                              stitch_error *error) {
-  struct stat info;
-  if (fstat(file, &info) != 0) return io_failed("read it", error);
-  size_t expected = S_ISREG(info.st_mode) ? (size_t)info.st_size : 0;
-  STITCH__TRY(stitch__check_file_size(expected, error));
-  for (size_t room = expected + READ_BYTES;; room = 1) {
-    if (!STITCH__RESERVE(allocator, text, room)) return STITCH__NO_MEMORY(error);
-    ssize_t got = read(file, text->items + text->count,
-                       STITCH__MIN(text->capacity - text->count, (size_t)READ_BYTES));
-    if (got == 0) return STITCH_OK;
-    if (got < 0 && errno != EINTR) return io_failed("read it", error);
-    if (got > 0) text->count += (size_t)got;
-    STITCH__TRY(stitch__check_file_size(text->count, error));
-  }
+  return stitch__file_failed(action, NULL, error);
 }
 
 stitch_status stitch_program_load(stitch_registry *registry, const char *path,
@@ -46,10 +25,8 @@ stitch_status stitch_program_load(stitch_registry *registry, const char *path,
   STITCH__REQUIRE(out_program, error);
   const stitch_allocator *allocator = stitch__registry_allocator(registry);
   stitch__chars text = {0};
-  int file = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
   stitch_status status =
-      file < 0 ? io_failed("open it", error) : read_all(file, allocator, &text, error);
-  if (file >= 0) close(file);
+      stitch__document_load(&stitch__program_schema, path, allocator, &text, error);
   if (status == STITCH_OK)
     status = stitch_program_parse(registry, text.items, text.count, options, out_program, error);
   stitch__free(allocator, text.items);

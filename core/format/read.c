@@ -1,7 +1,8 @@
 /* From the text of a program file to a program, through the builder. */
 #include "base/attr.h"
-#include "format/literal.h"
+#include "base/json/literal.h"
 #include "format/migration.h"
+#include "format/schema.h"
 #include "program/builder.h"
 #include "program/metadata.h"
 
@@ -16,15 +17,6 @@ typedef struct reader {
 } reader;
 
 #define MEMBER stitch__node_member
-
-static stitch_status read_version(reader *r, stitch__node entry) {
-  int64_t version = 0;
-  STITCH__TRY(stitch__node_integer(entry, 1, UINT32_MAX, &version));
-  if (version == STITCH__FORMAT_VERSION) return STITCH_OK;
-  return STITCH__FAIL(r->error, STITCH_INCOMPATIBLE,
-                      "the file has format version %u, but Stitch %s reads only version %d",
-                      (unsigned)version, stitch_version(), STITCH__FORMAT_VERSION);
-}
 
 /* Editors look for this key. */
 static stitch_status read_schema(reader *r, stitch__node entry) {
@@ -246,33 +238,29 @@ static stitch_status read_output(reader *r, stitch__node entry) {
 
 /* ---- The whole ------------------------------------------------------------------------------- */
 
+/* The keys stand in the order in which they must be read. */
+const stitch__schema stitch__program_schema = {
+    "program",
+    {"stitch", "$schema", "metadata", "dims", "params", "inputs", "calls", "outputs"},
+    .first_list = 5,
+    .version = 1,
+    .max_mib = 256,
+    .notes_key = "metadata"};
+
 static stitch_status visit_entry(void *user, const char *section, json_t *json) {
   reader *r = user;
   stitch__arena_reset(&r->arena);
   return r->read_entry(r, (stitch__node){&r->document, &r->arena, json, section, json});
 }
 
-static stitch_status read_section(reader *r, stitch__section section) {
-  static stitch_status (*const readers[STITCH__SECTION_COUNT])(reader *, stitch__node) = {
-      [STITCH__SECTION_VERSION] = read_version,   [STITCH__SECTION_SCHEMA] = read_schema,
-      [STITCH__SECTION_METADATA] = read_metadata, [STITCH__SECTION_DIMS] = read_dims,
-      [STITCH__SECTION_PARAMS] = read_params,     [STITCH__SECTION_INPUTS] = read_input,
-      [STITCH__SECTION_CALLS] = read_step,        [STITCH__SECTION_OUTPUTS] = read_output};
-  r->read_entry = readers[section];
-  return stitch__document_visit(&r->document, section, visit_entry, r);
-}
-
 static stitch_status read_document(reader *r) {
-  STITCH__TRY(read_section(r, STITCH__SECTION_VERSION));
-  stitch_status status = stitch__document_check_keys(&r->document);
-  if (!r->document.sections[STITCH__SECTION_VERSION]) {
-    const char *cause = "this is no program file, since it lacks \"stitch\": 1";
-    if (status == STITCH_OK) return STITCH__FAIL(r->error, STITCH_INVALID_ARGUMENT, "%s", cause);
-    stitch__prefix(r->error, "%s", cause);
+  static stitch_status (*const readers[])(reader *, stitch__node) = {
+      NULL, read_schema, read_metadata, read_dims, read_params, read_input, read_step, read_output};
+  for (size_t section = 1; section < STITCH__COUNT(readers); section++) {
+    r->read_entry = readers[section];
+    STITCH__TRY(stitch__document_visit(&r->document, section, visit_entry, r));
   }
-  for (int section = 1; section < STITCH__SECTION_COUNT && status == STITCH_OK; section++)
-    status = read_section(r, (stitch__section)section);
-  return status;
+  return STITCH_OK;
 }
 
 stitch_status stitch_program_parse(stitch_registry *registry, const char *text, size_t length,
@@ -283,7 +271,7 @@ stitch_status stitch_program_parse(stitch_registry *registry, const char *text, 
   STITCH__REQUIRE(out_program, error);
   reader r = {.arena = {stitch__registry_allocator(registry)}, .error = error};
   stitch__read_sized(&r.options, sizeof r.options, options);
-  STITCH__TRY(stitch__document_open(&r.document, text, length, error));
+  STITCH__TRY(stitch__document_open(&r.document, &stitch__program_schema, text, length, error));
   STITCH__TRY(stitch_program_create(registry, &r.program, error));
   stitch_status status = read_document(&r);
   stitch__free(r.arena.allocator, r.is_untyped);

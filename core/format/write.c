@@ -1,7 +1,8 @@
 #include "format/write.h"
 #include "base/attr.h"
-#include "format/literal.h"
+#include "base/json/literal.h"
 #include "format/migration.h"
+#include "format/schema.h"
 #include "program/metadata.h"
 
 #include <stdlib.h>
@@ -185,7 +186,7 @@ static stitch_status write_program(writer *w) {
   stitch__output *out = &w->output;
   stitch__open(out, "{");
   stitch__put_key(out, "stitch");
-  stitch__put_integer(out, STITCH__FORMAT_VERSION);
+  stitch__put_integer(out, stitch__program_schema.version);
   write_metadata(out, program->metadata, stitch__no_metadata);
   write_dims(out, program);
   write_literals(out, "params", program->params.items, program->params.count);
@@ -221,7 +222,8 @@ static stitch_status check_text(const writer *w) {
   stitch_status status = w->has_downgraded
                              ? stitch_program_parse(w->program->registry, text->items, text->count,
                                                     NULL, &again, w->error)
-                             : stitch__document_open(&document, text->items, text->count, w->error);
+                             : stitch__document_open(&document, &stitch__program_schema,
+                                                     text->items, text->count, w->error);
   stitch_program_release(again);
   if (status != STITCH_OK) stitch__prefix(w->error, "the written program could not be read back");
   return status;
@@ -241,7 +243,10 @@ static stitch_status write_checked(writer *w) {
 stitch_status stitch__program_text(const stitch_program *program,
                                    const stitch_format_options *options, stitch__chars *out_text,
                                    stitch_error *error) {
-  writer w = {program, {program->allocator, error}, {program->allocator}, .error = error};
+  writer w = {program,
+              {&stitch__program_schema, program->allocator, error},
+              {program->allocator},
+              .error = error};
   stitch__read_sized(&w.options, sizeof w.options, options);
   stitch_status status = write_checked(&w);
   stitch__arena_free(&w.arena);

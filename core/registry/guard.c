@@ -1,6 +1,6 @@
 #include "registry/guard.h"
+#include "base/library.h"
 #include "base/status.h"
-#include "registry/library.h"
 #include "registry/plugin.h"
 
 #include <dlfcn.h>

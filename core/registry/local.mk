@@ -1,8 +1,6 @@
 libcore_la_SOURCES += \
   core/registry/descriptor.c core/registry/descriptor.h \
-  core/registry/files.c core/registry/files.h \
   core/registry/guard.c core/registry/guard.h \
-  core/registry/library.c core/registry/library.h \
   core/registry/plugin.c core/registry/plugin.h \
   core/registry/registry.c core/registry/registry.h \
   core/registry/search.c core/registry/search.h \

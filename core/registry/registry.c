@@ -1,7 +1,7 @@
 #include "registry/registry.h"
+#include "base/files.h"
 #include "base/names.h"
 #include "base/status.h"
-#include "registry/files.h"
 #include "registry/guard.h"
 #include "registry/plugin.h"
 

@@ -1,7 +1,7 @@
 #include "registry/search.h"
+#include "base/files.h"
 #include "base/status.h"
 #include "core/registry/plugindir.h"
-#include "registry/files.h"
 #include "registry/source.h"
 
 #include <dirent.h>

@@ -1,6 +1,6 @@
 #include "registry/source.h"
+#include "base/library.h"
 #include "base/status.h"
-#include "registry/library.h"
 
 #define ENTRY_SYMBOL "stitch_plugin_entry"
 

@@ -1,7 +1,7 @@
 #include "tools/inspect/program.h"
+#include "base/files.h"
 #include "base/status.h"
 #include "record/entry.h"
-#include "registry/files.h"
 #include "tools/inspect/report.h"
 
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* Places in JSON text, and what to say about a mistake at one. Nothing here decodes a value. */
-#ifndef STITCH_FORMAT_TOKENS_H
-#define STITCH_FORMAT_TOKENS_H
+#ifndef STITCH_BASE_JSON_TOKENS_H
+#define STITCH_BASE_JSON_TOKENS_H
 
-#include "format/document.h"
+#include "base/json/document.h"
 
 #define STITCH__MAX_CHARACTER_BYTES 4
 
@@ -30,7 +30,7 @@ void stitch__blame_place(const stitch__document *document, const char *at);
 void stitch__explain_token(const stitch__document *document, const char *at, const char *cause);
 void stitch__explain_json_error(const stitch__document *document, const char *entry,
                                 const json_error_t *failure);
-/* For a text that does not start as a program does. */
+/* For a text that does not start with a brace. */
 void stitch__explain_start(const stitch__document *document, const char *at);
 
 #endif

@@ -1,12 +1,11 @@
 /* JSON text that grows in memory. The first failure sticks, so that writers check once. */
-#ifndef STITCH_FORMAT_OUTPUT_H
-#define STITCH_FORMAT_OUTPUT_H
+#ifndef STITCH_BASE_JSON_OUTPUT_H
+#define STITCH_BASE_JSON_OUTPUT_H
 
-#include "base/memory.h"
-
-typedef STITCH__VECTOR(char) stitch__chars;
+#include "base/json/document.h"
 
 typedef struct stitch__output {
+  const stitch__schema *schema;
   const stitch_allocator *allocator;
   stitch_error *error;
   stitch__chars text;

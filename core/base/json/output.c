@@ -1,5 +1,4 @@
-#include "format/output.h"
-#include "format/document.h"
+#include "base/json/output.h"
 
 #include <inttypes.h>
 
@@ -8,7 +7,7 @@ enum { LEVELS_WITH_LINES = 2 };
 void stitch__put_bytes(stitch__output *output, const char *bytes, size_t count) {
   stitch__chars *text = &output->text;
   if (output->status != STITCH_OK || !count) return;
-  output->status = stitch__check_file_size(text->count + count, output->error);
+  output->status = stitch__check_file_size(output->schema, text->count + count, output->error);
   if (output->status == STITCH_OK && !STITCH__RESERVE(output->allocator, text, count))
     output->status = STITCH__NO_MEMORY(output->error);
   if (output->status != STITCH_OK) return;

@@ -1,6 +1,6 @@
 /* Questions about the files that code comes from. */
-#ifndef STITCH_REGISTRY_FILES_H
-#define STITCH_REGISTRY_FILES_H
+#ifndef STITCH_BASE_FILES_H
+#define STITCH_BASE_FILES_H
 
 #include "base/base.h"
 
@@ -23,7 +23,7 @@ stitch_status stitch__file_locate(const char *path, uint64_t flags, stitch__loca
                                   stitch_error *error);
 /* True for one file under two names, and for two files of equal content. */
 bool stitch__files_equal(const char *a, const char *b);
-/* Fails with `cannot ACTION "PATH": ...` and a status, both from errno. */
+/* Fails with `cannot ACTION "PATH": ...` and a status, both from errno. `path` may be NULL. */
 stitch_status stitch__file_failed(const char *action, const char *path, stitch_error *error);
 
 #endif

@@ -1,8 +1,8 @@
 /* Shared libraries, loaded as they are on disk now. */
-#ifndef STITCH_REGISTRY_LIBRARY_H
-#define STITCH_REGISTRY_LIBRARY_H
+#ifndef STITCH_BASE_LIBRARY_H
+#define STITCH_BASE_LIBRARY_H
 
-#include "registry/files.h"
+#include "base/files.h"
 
 /* Binds at once and locally. An older file of the same path may still be loaded, and stays so. */
 stitch_status stitch__library_open(const stitch__located *file, void **out_library,

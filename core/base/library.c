@@ -1,4 +1,4 @@
-#include "registry/library.h"
+#include "base/library.h"
 #include "base/status.h"
 
 #include <dlfcn.h>

@@ -1,9 +1,9 @@
 /* The values of one entry as C values, or a message that blames the right one. */
-#ifndef STITCH_FORMAT_NODE_H
-#define STITCH_FORMAT_NODE_H
+#ifndef STITCH_BASE_JSON_NODE_H
+#define STITCH_BASE_JSON_NODE_H
 
 #include "base/arena.h"
-#include "format/document.h"
+#include "base/json/document.h"
 
 /* What is read from a node lives as long as the entry and the arena. */
 typedef struct stitch__node {

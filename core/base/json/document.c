@@ -1,14 +1,12 @@
-#include "format/document.h"
+#include "base/json/document.h"
+#include "base/json/node.h"
+#include "base/json/tokens.h"
 #include "base/text.h"
-#include "format/tokens.h"
 
 #include <locale.h>
 
-/* These bound the memory that Jansson takes for one entry, and the size of a program. */
+/* These bound the memory that Jansson takes for one entry, and the length of a list. */
 enum { MAX_ENTRIES = 1000000, MAX_ENTRY_VALUES = 1000000, MAX_ENTRY_MIB = 32, MAX_DEPTH = 100 };
-
-static const char *const section_keys[STITCH__SECTION_COUNT + 1] = {
-    "stitch", "$schema", "metadata", "dims", "params", "inputs", "calls", "outputs"};
 
 /* A way through the text. With no `visit`, entries are measured and not parsed. */
 typedef struct walk {
@@ -17,12 +15,6 @@ typedef struct walk {
   stitch__visit_fn *visit;
   void *user;
 } walk;
-
-stitch_status stitch__check_file_size(uint64_t bytes, stitch_error *error) {
-  if (bytes <= STITCH__MAX_FILE_BYTES) return STITCH_OK;
-  return STITCH__FAIL(error, STITCH_OUT_OF_RANGE, "the program is larger than the limit of %zu MiB",
-                      STITCH__MAX_FILE_BYTES >> 20);
-}
 
 stitch_status stitch__unknown_key(const char *key, const char *const *known, stitch_error *error) {
   stitch__suggestion suggestion = {.wanted = key};
@@ -131,11 +123,12 @@ static stitch_status walk_list(walk *w, const char *section) {
   return accept(w, "]") ? STITCH_OK : unexpected(w, "expected ',' or ']'");
 }
 
-static stitch_status find_section(void *user, const char *section, json_t *key) {
+/* Moves along a list of keys to the one that is visited, or to its end. */
+static stitch_status find_key(void *user, const char *section, json_t *key) {
   (void)section;
-  size_t *index = user;
-  while (section_keys[*index] && strcmp(section_keys[*index], json_string_value(key)) != 0)
-    ++*index;
+  const char *const **at = user;
+  while (**at && strcmp(**at, json_string_value(key)) != 0)
+    ++*at;
   return STITCH_OK;
 }
 
@@ -143,27 +136,29 @@ static stitch_status walk_member(walk *w) {
   stitch__document *document = w->document;
   if (!is_next(w, "\"")) return unexpected(w, "expected a key in double quotes");
   const char *key = w->at;
-  size_t section = 0;
-  walk key_walk = {document, key, find_section, &section};
+  const char *const *known = document->schema->keys;
+  walk key_walk = {document, key, find_key, &known};
   STITCH__TRY(walk_entry(&key_walk, NULL));
   w->at = key_walk.at;
   if (!accept(w, ":")) return unexpected(w, "expected ':'");
 
-  if (section == STITCH__SECTION_COUNT) {
+  const char *name = *known;
+  if (!name) {
     if (!document->unknown_key) document->unknown_key = key;
     return accept(w, "[") ? walk_list(w, "a list") : walk_entry(w, NULL);
   }
-  const char *name = section_keys[section];
+  size_t section = (size_t)(known - document->schema->keys);
   if (document->sections[section])
     return STITCH__FAIL_AT(document, key, STITCH_INVALID_ARGUMENT, "the key \"%s\" is repeated",
                            name);
   document->sections[section] = stitch__skip_space(document, w->at);
-  return section >= STITCH__SECTION_INPUTS && accept(w, "[") ? walk_list(w, name)
-                                                             : walk_entry(w, name);
+  return section >= document->schema->first_list && accept(w, "[") ? walk_list(w, name)
+                                                                   : walk_entry(w, name);
 }
 
 static stitch_status walk_document(stitch__document *document, stitch__visit_fn *visit) {
-  *document = (stitch__document){document->text, document->end, .error = document->error};
+  *document =
+      (stitch__document){document->schema, document->text, document->end, .error = document->error};
   walk w = {document, document->text, visit};
   if (!accept(&w, "{")) {
     stitch__explain_start(document, w.at);
@@ -176,7 +171,9 @@ static stitch_status walk_document(stitch__document *document, stitch__visit_fn 
   }
   if (!accept(&w, "}")) return unexpected(&w, "expected ',' or '}'");
   w.at = stitch__skip_space(document, w.at);
-  return w.at == document->end ? STITCH_OK : unexpected(&w, "text follows the program's last '}'");
+  char cause[64];
+  snprintf(cause, sizeof cause, "text follows the %s's last '}'", document->schema->noun);
+  return w.at == document->end ? STITCH_OK : unexpected(&w, cause);
 }
 
 static stitch_status ignore_entry(void *user, const char *section, json_t *entry) {
@@ -184,34 +181,57 @@ static stitch_status ignore_entry(void *user, const char *section, json_t *entry
   return STITCH_OK;
 }
 
-stitch_status stitch__document_open(stitch__document *document, const char *text, size_t length,
-                                    stitch_error *error) {
-  static const char byte_order_mark[3] = {'\xef', '\xbb', '\xbf'};
-  *document = (stitch__document){text, text, .error = error};
-  STITCH__TRY(stitch__check_file_size(length, error));
-  document->end += length;
-  if (length >= 3 && !memcmp(text, byte_order_mark, 3)) document->text += 3;
-  stitch_status status = walk_document(document, NULL);
-  /* Counting brackets notices a mistake late. Parsing each entry finds where it is. */
-  return status == STITCH_INVALID_ARGUMENT ? walk_document(document, ignore_entry) : status;
-}
-
-stitch_status stitch__document_visit(stitch__document *document, stitch__section section,
+stitch_status stitch__document_visit(stitch__document *document, size_t section,
                                      stitch__visit_fn *visit, void *user) {
   walk w = {document, document->sections[section], visit, user};
-  const char *name = section_keys[section];
+  const char *name = document->schema->keys[section];
   if (!w.at) return STITCH_OK;
-  if (section < STITCH__SECTION_INPUTS) return walk_entry(&w, name);
+  if (section < document->schema->first_list) return walk_entry(&w, name);
   if (accept(&w, "[")) return walk_list(&w, name);
   return STITCH__FAIL_AT(document, w.at, STITCH_INVALID_ARGUMENT, "\"%s\": expected a list", name);
 }
 
-static stitch_status refuse_key(void *error, const char *section, json_t *key) {
-  (void)section;
-  return stitch__unknown_key(json_string_value(key), section_keys, error);
+static stitch_status check_version(void *user, const char *section, json_t *entry) {
+  stitch__document *document = user;
+  int64_t version = 0;
+  STITCH__TRY(stitch__node_integer((stitch__node){document, NULL, entry, section, entry}, 1,
+                                   UINT32_MAX, &version));
+  if (version == document->schema->version) return STITCH_OK;
+  return STITCH__FAIL(document->error, STITCH_INCOMPATIBLE,
+                      "the file has format version %u, but Stitch %s reads only version %u",
+                      (unsigned)version, stitch_version(), document->schema->version);
 }
 
-stitch_status stitch__document_check_keys(stitch__document *document) {
-  walk w = {document, document->unknown_key, refuse_key, document->error};
-  return w.at ? walk_entry(&w, NULL) : STITCH_OK;
+static stitch_status refuse_key(void *user, const char *section, json_t *key) {
+  (void)section;
+  const stitch__document *document = user;
+  return stitch__unknown_key(json_string_value(key), document->schema->keys, document->error);
+}
+
+/* The version comes first, so that a newer file is refused for that and not for its keys. */
+static stitch_status check_kind(stitch__document *document) {
+  const stitch__schema *schema = document->schema;
+  STITCH__TRY(stitch__document_visit(document, 0, check_version, document));
+  walk w = {document, document->unknown_key, refuse_key, document};
+  stitch_status status = w.at ? walk_entry(&w, NULL) : STITCH_OK;
+  if (document->sections[0]) return status;
+  char cause[128];
+  snprintf(cause, sizeof cause, "this is no %s file, since it lacks \"%s\": %u", schema->noun,
+           schema->keys[0], schema->version);
+  if (!w.at) return STITCH__FAIL(document->error, STITCH_INVALID_ARGUMENT, "%s", cause);
+  stitch__prefix(document->error, "%s", cause);
+  return status;
+}
+
+stitch_status stitch__document_open(stitch__document *document, const stitch__schema *schema,
+                                    const char *text, size_t length, stitch_error *error) {
+  static const char byte_order_mark[3] = {'\xef', '\xbb', '\xbf'};
+  *document = (stitch__document){schema, text, text, .error = error};
+  STITCH__TRY(stitch__check_file_size(schema, length, error));
+  document->end += length;
+  if (length >= 3 && !memcmp(text, byte_order_mark, 3)) document->text += 3;
+  stitch_status status = walk_document(document, NULL);
+  /* Counting brackets notices a mistake late. Parsing each entry finds where it is. */
+  if (status == STITCH_INVALID_ARGUMENT) status = walk_document(document, ignore_entry);
+  return status == STITCH_OK ? check_kind(document) : status;
 }

@@ -1,9 +1,9 @@
 /* The values of attributes and parameters, from JSON and to it. */
-#ifndef STITCH_FORMAT_LITERAL_H
-#define STITCH_FORMAT_LITERAL_H
+#ifndef STITCH_BASE_JSON_LITERAL_H
+#define STITCH_BASE_JSON_LITERAL_H
 
-#include "format/node.h"
-#include "format/output.h"
+#include "base/json/node.h"
+#include "base/json/output.h"
 
 /* Takes a bare value or a typed one. The attribute gets the node's key as its name. */
 stitch_status stitch__read_literal(stitch__node node, stitch_attr *out_attr);

@@ -1,4 +1,4 @@
-#include "format/node.h"
+#include "base/json/node.h"
 #include "base/attr.h"
 
 #include <inttypes.h>

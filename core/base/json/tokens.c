@@ -1,4 +1,4 @@
-#include "format/tokens.h"
+#include "base/json/tokens.h"
 
 static bool is_space(char c) {
   return c == ' ' || c == '\n' || c == '\r' || c == '\t';
@@ -62,12 +62,14 @@ static bool starts_with(const stitch__document *document, const char *at, const 
   return (size_t)(document->end - at) >= length && !memcmp(at, start, length);
 }
 
+static const char no_comments[] = "JSON has no comments";
+
 /* What people bring along from other languages and from word processors. */
 static const char *known_mistake(const stitch__document *document, const char *at) {
   static const struct {
     const char *starts[5], *cause;
   } mistakes[] = {
-      {{"//", "/*", "#"}, "JSON has no comments; put notes in \"metadata\""},
+      {{"//", "/*", "#"}, no_comments},
       {{"'", "\u2018", "\u201c", "\u201d"}, "JSON strings stand between straight double quotes"},
       {{"True", "False", "None"}, "JSON spells these words true, false and null"},
       {{"NaN", "Infinity", "-Infinity"},
@@ -91,6 +93,8 @@ void stitch__explain_token(const stitch__document *document, const char *at, con
     at = before - 1;
   }
   stitch__set_message(document->error, "%s", known ? known : cause);
+  if (known == no_comments)
+    stitch__append(document->error, "; put notes in \"%s\"", document->schema->notes_key);
   stitch__blame_place(document, at);
 }
 
@@ -127,8 +131,11 @@ void stitch__explain_start(const stitch__document *document, const char *at) {
   if (starts_with(document, at, "\xff\xfe") || starts_with(document, at, "\xfe\xff"))
     what = "UTF-16";
   if (starts_with(document, at, "version https://git-lfs")) what = "a Git LFS pointer";
+  char cause[64];
+  snprintf(cause, sizeof cause, "expected '{', since a %s is a JSON object",
+           document->schema->noun);
   if (what)
     stitch__set_message(document->error, "the text is %s; expected a JSON object in UTF-8", what);
   else
-    stitch__explain_token(document, at, "expected '{', since a program is a JSON object");
+    stitch__explain_token(document, at, cause);
 }

@@ -1,4 +1,4 @@
-#include "format/literal.h"
+#include "base/json/literal.h"
 #include "base/attr.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-#include "registry/files.h"
+#include "base/files.h"
 #include "base/status.h"
 
 #include <errno.h>
@@ -9,8 +9,9 @@
 stitch_status stitch__file_failed(const char *action, const char *path, stitch_error *error) {
   int code = errno;
   char buffer[128];
-  stitch__set_message(error, "cannot %s \"%s\": %s", action, path,
-                      strerror_r(code, buffer, sizeof buffer));
+  stitch__set_message(error, "cannot %s", action);
+  if (path) stitch__append(error, " \"%s\"", path);
+  stitch__append(error, ": %s", strerror_r(code, buffer, sizeof buffer));
   if (code == ENOMEM) return STITCH_OUT_OF_MEMORY;
   return code == ENOENT || code == ENOTDIR ? STITCH_NOT_FOUND : STITCH_IO_ERROR;
 }
