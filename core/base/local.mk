@@ -14,5 +14,6 @@ libcore_la_SOURCES += \
   core/base/names.c core/base/names.h \
   core/base/status.c core/base/status.h \
   core/base/text.c core/base/text.h \
+  core/base/thread.c core/base/thread.h \
   core/base/types.c core/base/types.h \
   core/base/worklist.c core/base/worklist.h

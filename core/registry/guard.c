@@ -74,8 +74,8 @@ static _Noreturn void run_child(const stitch__guard *guard, size_t first, int ch
     if (candidate->refusal) continue;
     /* The C library's allocator is ready for a fork, which the host's need not be. */
     stitch__plugin *plugin = NULL;
-    stitch__plugin_open(NULL, candidate->path, candidate->flags, &(stitch_allocator){0}, &plugin,
-                        NULL);
+    stitch__plugin_open(candidate->path, candidate->flags, &(stitch_allocator){0}, &plugin,
+                        &(stitch__part){0}, NULL);
     stitch__plugin_release(plugin);
     fflush(stdout);
     fflush(stderr);

@@ -1,7 +1,6 @@
 #include "registry/plugin.h"
 #include "base/status.h"
 #include "registry/descriptor.h"
-#include "registry/source.h"
 
 struct stitch__plugin {
   stitch__refs refs;
@@ -25,32 +24,38 @@ static stitch_status adopt_handlers(stitch__plugin *plugin, stitch_error *error)
   return STITCH_OK;
 }
 
-static stitch_status load(stitch__plugin *plugin, const char *path, uint64_t flags,
-                          stitch_error *error) {
+static stitch_status load(stitch__plugin *plugin, const char *path, stitch_error *error) {
   plugin->path = stitch__arena_string(&plugin->arena, path);
   if (!plugin->path) return STITCH__NO_MEMORY(error);
-  if (!plugin->source.descriptor)
-    STITCH__TRY(stitch__source_open(path, flags, &plugin->allocator, &plugin->source, error));
   STITCH__TRY(stitch__descriptor_read(&plugin->arena, plugin->source.descriptor,
                                       &plugin->descriptor, error));
   return adopt_handlers(plugin, error);
 }
 
-stitch_status stitch__plugin_open(const stitch_plugin *linked, const char *path, uint64_t flags,
-                                  const stitch_allocator *allocator, stitch__plugin **out_plugin,
-                                  stitch_error *error) {
+stitch_status stitch__plugin_create(stitch__source source, const char *path,
+                                    const stitch_allocator *allocator, stitch__plugin **out_plugin,
+                                    stitch_error *error) {
   stitch__plugin *plugin = STITCH__NEW(allocator, stitch__plugin, 1);
+  if (!plugin && source.close) source.close(source.owner);
   if (!plugin) return STITCH__NO_MEMORY(error);
   atomic_init(&plugin->refs, 1);
   plugin->allocator = *allocator;
   plugin->arena.allocator = &plugin->allocator;
-  plugin->source.descriptor = linked;
-  stitch_status status = load(plugin, path, flags, error);
+  plugin->source = source;
+  stitch_status status = load(plugin, path, error);
   if (status == STITCH_OK)
     *out_plugin = plugin;
   else
     stitch__plugin_release(plugin);
   return status;
+}
+
+stitch_status stitch__plugin_open(const char *path, uint64_t flags,
+                                  const stitch_allocator *allocator, stitch__plugin **out_plugin,
+                                  stitch__part *out_part, stitch_error *error) {
+  stitch__source source;
+  STITCH__TRY(stitch__source_open(path, flags, allocator, &source, out_part, error));
+  return stitch__plugin_create(source, path, allocator, out_plugin, error);
 }
 
 void stitch__plugin_retain(stitch__plugin *plugin) {

@@ -3,14 +3,19 @@
 #define STITCH_REGISTRY_PLUGIN_H
 
 #include "registry/registry.h"
+#include "registry/source.h"
 
 #define STITCH__HOST_PATH "(host)"
 
-/* From a descriptor that is `linked` into the host, or with NULL, from the file at `path`. */
-stitch_status stitch__plugin_open(const stitch_plugin *linked, const char *path, uint64_t flags,
+/* Checks the source's descriptor. It takes the source over, also when it fails. */
+stitch_status stitch__plugin_create(stitch__source source, const char *path,
+                                    const stitch_allocator *allocator, stitch__plugin **out_plugin,
+                                    stitch_error *error);
+/* Likewise, from the file at `path`: see stitch__source_open. */
+stitch_status stitch__plugin_open(const char *path, uint64_t flags,
                                   const stitch_allocator *allocator, stitch__plugin **out_plugin,
-                                  stitch_error *error);
-/* Gives up the reference that stitch__plugin_open gave. */
+                                  stitch__part *out_part, stitch_error *error);
+/* Gives up the reference that those two gave. */
 void stitch__plugin_abandon(stitch__plugin *plugin);
 
 #endif

@@ -12,6 +12,7 @@ typedef struct entry {
   stitch__plugin *plugin; /* if it is loaded */
   const char *name;       /* of its plugin, if that was valid */
   uint32_t place;         /* in the search path; STITCH__NONE for the host */
+  stitch__part part;
 } entry;
 
 struct stitch_registry {
@@ -82,14 +83,28 @@ static entry *add_entry(stitch_registry *registry, const char *path, uint32_t pl
   return e;
 }
 
-/* A fault here is the host's own, so it fails the scan. */
-static stitch_status add_linked(stitch_registry *registry, const stitch_plugin *descriptor,
+static stitch_status add_linked(stitch_registry *registry, stitch__source source,
                                 stitch_error *error) {
   entry *e = add_entry(registry, STITCH__HOST_PATH, STITCH__NONE);
-  stitch_status status = stitch__plugin_open(descriptor, e->file.path, 0,
-                                             &registry->options.allocator, &e->plugin, error);
-  if (status == STITCH_OK) return claim_name(registry, e, error);
-  stitch__prefix(error, "linked plugin %u", registry->entry_count - 1);
+  STITCH__TRY(
+      stitch__plugin_create(source, e->file.path, &registry->options.allocator, &e->plugin, error));
+  return claim_name(registry, e, error);
+}
+
+/* A fault here is the host's own, so it fails the scan. */
+static stitch_status add_from_host(stitch_registry *registry, const stitch_registry_options *given,
+                                   stitch_error *error) {
+  stitch_status status = STITCH_OK;
+  for (size_t i = 0; given->plugins && given->plugins[i] && status == STITCH_OK; i++) {
+    status = add_linked(registry, (stitch__source){given->plugins[i]}, error);
+    if (status != STITCH_OK) stitch__prefix(error, "linked plugin %zu", i);
+  }
+  for (size_t i = 0; given->xla_libraries && given->xla_libraries[i] && status == STITCH_OK; i++) {
+    stitch__source source;
+    status = stitch__source_of_xla(given->xla_libraries[i], &given->allocator, &source, error);
+    if (status == STITCH_OK) status = add_linked(registry, source, error);
+    if (status != STITCH_OK) stitch__prefix(error, "XLA library %zu", i);
+  }
   return status;
 }
 
@@ -103,8 +118,8 @@ static stitch_status add_file(stitch_registry *registry, stitch__guard *guard, s
     STITCH__TRY(stitch__guard_try(guard, index, &why, error));
     if (why.message[0]) return refuse(registry, e, why.message, error);
   }
-  stitch_status status = stitch__plugin_open(NULL, candidate->path, candidate->flags,
-                                             &registry->options.allocator, &e->plugin, &why);
+  stitch_status status = stitch__plugin_open(
+      candidate->path, candidate->flags, &registry->options.allocator, &e->plugin, &e->part, &why);
   if (status == STITCH_OUT_OF_MEMORY) return STITCH__NO_MEMORY(error);
   if (status != STITCH_OK) return refuse(registry, e, why.message, error);
   return claim_name(registry, e, error);
@@ -117,6 +132,25 @@ static stitch_status add_files(stitch_registry *registry, stitch_error *error) {
     status = add_file(registry, &guard, i, error);
   stitch__guard_stop(&guard);
   return status;
+}
+
+static bool is_part_of_another(const stitch_registry *registry, stitch__part part) {
+  for (uint32_t i = 0; part.role == STITCH__IS_PART && i < registry->entry_count; i++) {
+    const stitch__part *other = &registry->entries[i].part;
+    if (other->role == STITCH__HAS_PART && other->device == part.device &&
+        other->inode == part.inode)
+      return true;
+  }
+  return false;
+}
+
+/* The library of a manifest is reported with that manifest, and not as a file of its own. */
+static void drop_parts(stitch_registry *registry) {
+  uint32_t kept = 0;
+  for (uint32_t i = 0; i < registry->entry_count; i++)
+    if (!is_part_of_another(registry, registry->entries[i].part))
+      registry->entries[kept++] = registry->entries[i];
+  registry->entry_count = kept;
 }
 
 static stitch_status index_handlers(stitch_registry *registry, stitch_error *error) {
@@ -139,18 +173,19 @@ static stitch_status index_handlers(stitch_registry *registry, stitch_error *err
   return STITCH_OK;
 }
 
-static stitch_status scan(stitch_registry *registry, const char *const *paths,
-                          const stitch_plugin *const *linked, stitch_error *error) {
-  STITCH__TRY(stitch__search_run(&registry->search, &registry->arena, paths,
-                                 registry->options.flags, error));
-  size_t count = STITCH__LENGTH(linked) + registry->search.candidates.count;
+static stitch_status scan(stitch_registry *registry, const stitch_registry_options *given,
+                          stitch_error *error) {
+  STITCH__TRY(
+      stitch__search_run(&registry->search, &registry->arena, given->paths, given->flags, error));
+  size_t count = STITCH__LENGTH(given->plugins) + STITCH__LENGTH(given->xla_libraries) +
+                 registry->search.candidates.count;
   registry->entries = STITCH__ARENA_NEW(&registry->arena, entry, count);
   if (!registry->entries ||
       !stitch__names_reserve(&registry->plugin_names, &registry->options.allocator, count))
     return STITCH__NO_MEMORY(error);
-  for (; linked && *linked; linked++)
-    STITCH__TRY(add_linked(registry, *linked, error));
+  STITCH__TRY(add_from_host(registry, given, error));
   STITCH__TRY(add_files(registry, error));
+  drop_parts(registry);
   for (uint32_t i = 0; i < registry->entry_count; i++) {
     const stitch_file *file = &registry->entries[i].file;
     if (file->state == STITCH_FILE_REFUSED)
@@ -179,8 +214,9 @@ stitch_status stitch_registry_open(const stitch_registry_options *options,
   registry->options = known;
   registry->options.paths = NULL;
   registry->options.plugins = NULL;
+  registry->options.xla_libraries = NULL;
   registry->arena.allocator = &registry->options.allocator;
-  stitch_status status = scan(registry, known.paths, known.plugins, error);
+  stitch_status status = scan(registry, &known, error);
   if (status == STITCH_OK)
     *out_registry = registry;
   else
@@ -232,9 +268,11 @@ static void explain_absence(const stitch_registry *registry, const char *handler
   const entry *suspect = NULL, *loaded = NULL, *refused = NULL;
   for (uint32_t i = registry->entry_count; i-- > 0;) {
     const entry *e = &registry->entries[i];
-    if (e->file.state == STITCH_FILE_REFUSED) refused = e;
+    /* A mere library may be that of a manifest which could not be read, so it comes last. */
+    bool is_mere = e->part.role == STITCH__IS_PART;
+    if (e->file.state == STITCH_FILE_REFUSED && !(is_mere && refused)) refused = e;
     if (e->file.state == STITCH_FILE_DUPLICATE || !may_hold(e, handler)) continue;
-    *(e->plugin ? &loaded : &suspect) = e;
+    if (!(is_mere && suspect)) *(e->plugin ? &loaded : &suspect) = e;
   }
   if (!suspect && !loaded) suspect = refused;
   if (suspect)

@@ -1,6 +1,7 @@
 #include "registry/source.h"
 #include "base/library.h"
 #include "base/status.h"
+#include "xla/adapter.h"
 
 #define ENTRY_SYMBOL "stitch_plugin_entry"
 
@@ -8,6 +9,7 @@ typedef struct request {
   stitch__located file;
   uint64_t flags;
   const stitch_allocator *allocator;
+  stitch__part *part;
 } request;
 
 static stitch_status open_shared_library(const request *wanted, stitch__source *out_source,
@@ -17,11 +19,38 @@ static stitch_status open_shared_library(const request *wanted, stitch__source *
   const stitch_plugin *const *entry = stitch__library_symbol(library, ENTRY_SYMBOL);
   if (!entry) {
     stitch__library_close(library);
+    const struct stat *file = &wanted->file.status;
+    *wanted->part = (stitch__part){STITCH__IS_PART, file->st_dev, file->st_ino};
     return STITCH__FAIL(error, STITCH_NOT_FOUND,
                         "it is no plugin: it does not export " ENTRY_SYMBOL
-                        ", which STITCH_EXPORT_PLUGIN defines");
+                        ", which STITCH_EXPORT_PLUGIN defines, and no .xla.json file names it");
   }
   *out_source = (stitch__source){*entry, library, stitch__library_close};
+  return STITCH_OK;
+}
+
+static stitch__source source_of(stitch__xla_adapter *adapter) {
+  return (stitch__source){stitch__xla_descriptor(adapter), adapter, stitch__xla_close};
+}
+
+static stitch_status open_xla_manifest(const request *wanted, stitch__source *out_source,
+                                       stitch_error *error) {
+  struct stat library = {0};
+  stitch__xla_adapter *adapter;
+  stitch_status status = stitch__xla_open_file(&wanted->file, wanted->flags, wanted->allocator,
+                                               &library, &adapter, error);
+  if (library.st_mode)
+    *wanted->part = (stitch__part){STITCH__HAS_PART, library.st_dev, library.st_ino};
+  if (status == STITCH_OK) *out_source = source_of(adapter);
+  return status;
+}
+
+stitch_status stitch__source_of_xla(const stitch_xla_library *library,
+                                    const stitch_allocator *allocator, stitch__source *out_source,
+                                    stitch_error *error) {
+  stitch__xla_adapter *adapter;
+  STITCH__TRY(stitch__xla_open_linked(library, allocator, &adapter, error));
+  *out_source = source_of(adapter);
   return STITCH_OK;
 }
 
@@ -30,6 +59,7 @@ static const struct kind {
   stitch_status (*open)(const request *wanted, stitch__source *out_source, stitch_error *error);
 } kinds[] = {
     {".so", open_shared_library},
+    {".xla.json", open_xla_manifest},
 };
 
 static const struct kind *kind_of(const char *name) {
@@ -47,8 +77,9 @@ bool stitch__source_is_candidate(const char *name) {
 
 stitch_status stitch__source_open(const char *path, uint64_t flags,
                                   const stitch_allocator *allocator, stitch__source *out_source,
-                                  stitch_error *error) {
-  request wanted = {.flags = flags & ~STITCH__DIRECTORY_CHECKED, .allocator = allocator};
+                                  stitch__part *out_part, stitch_error *error) {
+  *out_part = (stitch__part){STITCH__NO_PART};
+  request wanted = {.flags = flags & ~STITCH__DIRECTORY_CHECKED, allocator, out_part};
   STITCH__TRY(stitch__file_locate(path, flags, &wanted.file, error));
   const struct kind *kind = kind_of(path);
   return (kind ? kind->open : open_shared_library)(&wanted, out_source, error);

@@ -4,6 +4,8 @@
 
 #include "base/base.h"
 
+#include <sys/stat.h>
+
 /* A descriptor that has not been checked, and whatever keeps it valid. */
 typedef struct stitch__source {
   const stitch_plugin *descriptor;
@@ -11,12 +13,26 @@ typedef struct stitch__source {
   void (*close)(void *owner); /* NULL if there is nothing to close */
 } stitch__source;
 
+/* A shared library that is no plugin by itself, but may be part of one. */
+typedef struct stitch__part {
+  enum {
+    STITCH__NO_PART,
+    STITCH__IS_PART,
+    STITCH__HAS_PART
+  } role; /* of the file that was opened */
+  dev_t device;
+  ino_t inode;
+} stitch__part;
+
 /* True if a scan of a directory takes a file of this name. */
 bool stitch__source_is_candidate(const char *name);
-/* A file of no known suffix counts as a shared library. `flags` are those of the scan, and
- * `allocator` must outlive the source. */
+/* A file of no known suffix counts as a shared library. `flags` are those of the scan. `out_part`
+ * is filled whatever the result. */
 stitch_status stitch__source_open(const char *path, uint64_t flags,
                                   const stitch_allocator *allocator, stitch__source *out_source,
-                                  stitch_error *error);
+                                  stitch__part *out_part, stitch_error *error);
+stitch_status stitch__source_of_xla(const stitch_xla_library *library,
+                                    const stitch_allocator *allocator, stitch__source *out_source,
+                                    stitch_error *error);
 
 #endif

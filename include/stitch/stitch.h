@@ -44,6 +44,19 @@ enum {
   STITCH_SCAN_ALLOW_WRITABLE = 1 << 1,
 };
 
+typedef struct stitch_symbol {
+  const char *name;
+  void *address;
+} stitch_symbol;
+
+/* XLA FFI handlers that are in the process already. Those in a file need none of this: a manifest
+ * named *.xla.json beside it makes it a plugin. Their code must stay loaded. */
+typedef struct stitch_xla_library {
+  size_t size;
+  const char *manifest;         /* JSON; its "library" is ignored */
+  const stitch_symbol *symbols; /* what it refers to; ends with a NULL name */
+} stitch_xla_library;
+
 typedef struct stitch_registry_options {
   size_t size;
   /* Directories, or single plugin files, best first; NULL-terminated. NULL means the directories of
@@ -56,6 +69,7 @@ typedef struct stitch_registry_options {
   stitch_allocator allocator;
   void (*log)(void *user, const char *message); /* told of refused files, fallbacks and rebuilds */
   void *log_user;
+  const stitch_xla_library *const *xla_libraries; /* NULL-terminated; they follow `plugins` */
 } stitch_registry_options;
 
 /* A registry never changes. To scan again, open another: it gets the files as they are now, while

@@ -51,8 +51,7 @@ stitch_status stitch__node_check_keys(stitch__node node, const char *const *keys
   }
   for (size_t i = 0; i < required; i++)
     if (!json_object_get(node.json, keys[i]))
-      return stitch__node_blame(
-          node, STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "the key \"%s\" is missing", keys[i]));
+      return STITCH__NODE_FAIL(node, "the key \"%s\" is missing", keys[i]);
   return STITCH_OK;
 }
 
@@ -60,6 +59,20 @@ stitch_status stitch__node_string(stitch__node node, const char **out_string) {
   if (!node.json) return STITCH_OK;
   STITCH__EXPECT(node, json_is_string(node.json), "a string");
   *out_string = json_string_value(node.json);
+  return STITCH_OK;
+}
+
+stitch_status stitch__node_keep_string(stitch__node node, const char **out_string) {
+  if (!node.json) return STITCH_OK;
+  STITCH__TRY(stitch__node_string(node, out_string));
+  *out_string = stitch__arena_string(node.arena, *out_string);
+  return *out_string ? STITCH_OK : STITCH__NO_MEMORY(node.document->error);
+}
+
+stitch_status stitch__node_bool(stitch__node node, bool *out_bool) {
+  if (!node.json) return STITCH_OK;
+  STITCH__EXPECT(node, json_is_boolean(node.json), "true or false");
+  *out_bool = json_is_true(node.json);
   return STITCH_OK;
 }
 

@@ -23,6 +23,10 @@ static inline stitch_status stitch__node_blame(stitch__node node, stitch_status 
   return status;
 }
 
+#define STITCH__NODE_FAIL(node, ...)                                                               \
+  stitch__node_blame(node,                                                                         \
+                     STITCH__FAIL((node).document->error, STITCH_INVALID_ARGUMENT, __VA_ARGS__))
+
 /* Says what was expected, and what the node is. */
 void stitch__node_explain(stitch__node node, const char *expected);
 #define STITCH__EXPECT(node, condition, expected)                                                  \
@@ -35,6 +39,9 @@ stitch_status stitch__node_check_keys(stitch__node node, const char *const *keys
 
 /* For an absent node, these leave the result as it is. */
 stitch_status stitch__node_string(stitch__node node, const char **out_string);
+/* Gives a copy in the arena, which outlives the entry. */
+stitch_status stitch__node_keep_string(stitch__node node, const char **out_string);
+stitch_status stitch__node_bool(stitch__node node, bool *out_bool);
 stitch_status stitch__node_integer(stitch__node node, int64_t least, int64_t most,
                                    int64_t *out_integer);
 /* Only changes to inherited pairs may have null, which removes a key. */

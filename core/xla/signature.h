@@ -1,0 +1,39 @@
+/* The operands and results of an XLA handler, as a manifest gives them. */
+#ifndef STITCH_XLA_SIGNATURE_H
+#define STITCH_XLA_SIGNATURE_H
+
+#include "base/json/node.h"
+
+/* Where the type of a result comes from: an operand, `type`, or with neither, the caller. */
+typedef struct stitch__xla_result {
+  uint32_t operand; /* its index in the descriptor, or STITCH__NONE */
+  bool is_alias;    /* the handler expects to find that operand's content in the result */
+  stitch_type type; /* with an operand, only a dtype to use in place of its own, or 0 */
+} stitch__xla_result;
+
+/* What the handler sees. Its descriptor has the same, without the tokens. */
+typedef struct stitch__xla_list {
+  const stitch_operand **items; /* NULL for a token */
+  size_t count;
+} stitch__xla_list;
+
+typedef struct stitch__xla_signature {
+  stitch__xla_list operands, results;
+  stitch__xla_result *rules; /* for each result of the descriptor */
+  size_t rule_count;
+  bool has_aliases;
+  bool is_open; /* the type of some result is left to the caller */
+} stitch__xla_signature;
+
+/* Reads "args" and "results" of a handler into both. The descriptor's `gradient` is set already. */
+stitch_status stitch__xla_signature_read(stitch__node handler, stitch__xla_signature *signature,
+                                         stitch_handler *descriptor);
+
+/* The type of a result, with a dtype of 0 if it is left to the caller. */
+stitch_type stitch__xla_result_type(const stitch__xla_signature *signature, const stitch_call *call,
+                                    size_t index);
+/* The callers of an open signature state every type, also those that the manifest fixes. */
+stitch_status stitch__xla_check_results(const stitch__xla_signature *signature,
+                                        const stitch_call *call, stitch_error *error);
+
+#endif
