@@ -23,12 +23,15 @@ if ! "${compile[@]}" "$work/empty.c" -o "$work/empty" || ! "${launcher[@]}" "$wo
 fi
 
 cd "$STITCH_SOURCE_DIR" || exit
-shopt -s nullglob
+read -ra jansson <<<"$(pkg-config --libs jansson)"
+read -ra jansson_headers <<<"$(pkg-config --cflags jansson)"
+compile+=("${jansson_headers[@]}")
 compile+=(-std=c11 -D_GNU_SOURCE -DPACKAGE_VERSION='""' -Iinclude -Icore -I. -I"$STITCH_BUILD_DIR")
-"${compile[@]}" -r -nostdlib core/{base,xla,registry,program,plan,record,cpu,exec}/*.c \
+"${compile[@]}" -r -nostdlib core/{base,base/json,xla,registry,program,plan,record,cpu,exec}/*.c \
   core/cuda/absent.c tests/cpu/rig.c -o "$work/library.o" || exit
 for name in pool objects; do
-  "${compile[@]}" "tests/cpu/stress-$name.c" "$work/library.o" -ldl -lm -o "$work/$name" || exit
+  "${compile[@]}" "tests/cpu/stress-$name.c" "$work/library.o" "${jansson[@]}" -ldl -lm \
+    -o "$work/$name" || exit
 done
 
 # Usage: check PROGRAM THREADS DESCRIPTION
