@@ -1,0 +1,3 @@
+extern "C" __global__ void store(int *out, int value) {
+  *out = value;
+}

@@ -1,0 +1,77 @@
+/* Reads an executable's kernels and edges out of it. Every baseline thus runs the same kernels on
+ * the same buffers, and has its arguments ready for nothing. */
+#include "exec/executable.h"
+#include "gpu.h"
+
+/* One block, which starts with the array that `extra` points to. */
+typedef struct arguments {
+  void *extra[5];
+  size_t bytes;
+  _Alignas(16) char values[];
+} arguments;
+
+static CUDA_KERNEL_NODE_PARAMS params_of(const stitch__command *command) {
+  if (command->kind != STITCH__KERNEL || command->after || command->as.kernel.flags ||
+      command->as.kernel.cluster[0])
+    die("the baselines take only plain kernels, one after another");
+  const size_t bytes = command->as.kernel.param_bytes;
+  arguments *args = zeroed(1, sizeof *args + bytes);
+  *args = (arguments){{CU_LAUNCH_PARAM_BUFFER_POINTER, args->values, CU_LAUNCH_PARAM_BUFFER_SIZE,
+                       &args->bytes, CU_LAUNCH_PARAM_END},
+                      bytes};
+  memcpy(args->values, command->args, bytes);
+  const uint32_t *grid = command->as.kernel.grid, *block = command->as.kernel.block;
+  return (CUDA_KERNEL_NODE_PARAMS){command->as.kernel.function,
+                                   grid[0],
+                                   grid[1],
+                                   grid[2],
+                                   block[0],
+                                   block[1],
+                                   block[2],
+                                   command->as.kernel.shared_bytes,
+                                   .extra = args->extra};
+}
+
+static void read_version(script *s, const stitch__work *work, int version) {
+  s->launch_count = 0;
+  for (size_t i = 0; i < s->call_count; i++) {
+    const stitch__site *site = &work->sites[i];
+    const uint32_t *starts = work->plan->predecessor_start;
+    s->calls[i] = (script_call){s->launch_count, 0, work->plan->predecessors + starts[i],
+                                starts[i + 1] - starts[i]};
+    for (size_t j = 0; j < site->command_count; j++)
+      if (site->commands[j].enabled)
+        s->launches[s->launch_count++].params[version] = params_of(&site->commands[j]);
+    s->calls[i].end = s->launch_count;
+    if (s->calls[i].first == s->calls[i].end) die("call %zu launches nothing", i);
+  }
+}
+
+/* The versions have equal shapes and alignment, so only arguments can differ. */
+static bool differs(const launch *each) {
+  const arguments *a = (arguments *)each->params[0].extra, *b = (arguments *)each->params[1].extra;
+  return memcmp(a->values, b->values, a->bytes) != 0;
+}
+
+void script_open(script *s, instance *in) {
+  const stitch__work *work = &in->executable->work;
+  instance_select(in, 1);
+  size_t commands = 0;
+  for (size_t i = 0; i < work->site_count; i++)
+    commands += work->sites[i].command_count;
+  *s = (script){zeroed(commands, sizeof(launch)), zeroed(work->site_count, sizeof(script_call)),
+                .call_count = work->site_count};
+  read_version(s, work, 1);
+  instance_select(in, 0);
+  read_version(s, work, 0);
+  for (script_call *call = s->calls; call < s->calls + s->call_count; call++)
+    for (size_t i = call->first; i < call->end; i++)
+      call->differs |= s->launches[i].differs = differs(&s->launches[i]);
+}
+
+void script_close(script *s) {
+  for (size_t i = 0; i < 2 * s->launch_count; i++)
+    free(s->launches[i / 2].params[i % 2].extra);
+  free(s->launches);
+  free(s->calls);
+}

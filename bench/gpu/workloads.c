@@ -1,0 +1,92 @@
+/* The programs that are measured. */
+#include "gpu.h"
+
+enum { ELEMENTS = 1024, LLAMA_POSITION = 63 };
+
+static host_tensor new_tensor(stitch_type type) {
+  host_tensor tensor = {type};
+  MUST(type_bytes(&type, &tensor.bytes, &failure));
+  tensor.data = tensor.copy = zeroed(tensor.bytes, 1);
+  return tensor;
+}
+
+static host_tensor ramp(int period) {
+  const host_tensor tensor = new_tensor((stitch_type){STITCH_F32, 1, {ELEMENTS}});
+  for (int i = 0; i < ELEMENTS; i++)
+    ((float *)tensor.copy)[i] = (float)(i % period);
+  return tensor;
+}
+
+/* Its inputs are the values 0 and 1. */
+static void start_program(workload *w, stitch_registry *registry) {
+  *w = (workload){.inputs = zeroed(2, sizeof *w->inputs), .input_count = 2, .second = ramp(1000)};
+  MUST(stitch_program_create(registry, &w->program, &failure));
+  for (uint32_t i = 0; i < 2; i++) {
+    w->inputs[i] = ramp(i ? 3 : 5);
+    MUST(stitch_program_add_input(w->program, name_of(i).text, type_text(&w->inputs[i].type).text,
+                                  0, &failure));
+  }
+}
+
+static void add_sum(workload *w, uint32_t result, uint32_t a, uint32_t b) {
+  MUST(stitch_program_add_call(w->program,
+                               STITCH_CALL("math.add",
+                                           STITCH_NAMES(name_of(a).text, name_of(b).text),
+                                           STITCH_NAMES(name_of(result).text)),
+                               &failure));
+}
+
+void workload_chain(workload *w, stitch_registry *registry, int calls) {
+  start_program(w, registry);
+  snprintf(w->name, sizeof w->name, "Chain of %d", calls);
+  for (int i = 0; i < calls; i++)
+    add_sum(w, i + 2, i ? i + 1 : 0, 1);
+  MUST(stitch_program_add_output(w->program, name_of(calls + 1).text, &failure));
+}
+
+/* One call feeds all branches, and a tree of sums gathers them. */
+void workload_fan(workload *w, stitch_registry *registry, int branches) {
+  start_program(w, registry);
+  snprintf(w->name, sizeof w->name, "Fan of %d", branches);
+  add_sum(w, 2, 0, 1);
+  uint32_t next = 3;
+  for (int i = 0; i < branches; i++)
+    MUST(stitch_program_add_call(w->program,
+                                 STITCH_CALL("math.scale", STITCH_NAMES(name_of(2).text),
+                                             STITCH_NAMES(name_of(next++).text),
+                                             STITCH_VALUES(STITCH_FLOAT("factor", i % 4 + 1))),
+                                 &failure));
+  for (uint32_t unused = 3; unused + 1 < next; unused += 2)
+    add_sum(w, next++, unused, unused + 1);
+  MUST(stitch_program_add_output(w->program, name_of(next - 1).text, &failure));
+}
+
+/* One token of one sequence, over caches of zeros. The versions are two tokens. */
+void workload_llama(workload *w, stitch_registry *registry, const char *name, const char *folder,
+                    const llama_config *config) {
+  *w = (workload){.second = new_tensor((stitch_type){STITCH_I32, 1, {1}})};
+  snprintf(w->name, sizeof w->name, "Llama step (%s)", name);
+  const llama_limits limits = {1, 1, LLAMA_POSITION + 1, .logits = true};
+  MUST(llama_model_open(&w->model, registry, folder, config, &limits, &failure));
+  w->program = w->model.program;
+  w->inputs = w->model.inputs;
+  w->input_count = w->model.input_count;
+  for (size_t i = 0; i < w->input_count; i++)
+    if (!w->inputs[i].data) w->inputs[i] = new_tensor(w->inputs[i].type);
+  *(int32_t *)w->inputs[LLAMA_POSITIONS].copy = LLAMA_POSITION;
+  *(int32_t *)w->second.copy = config->vocabulary - 1;
+}
+
+void workload_close(workload *w) {
+  host_tensor_free(&w->second);
+  free(w->expected[0]);
+  free(w->expected[1]);
+  if (w->model.program) {
+    llama_model_close(&w->model);
+    return;
+  }
+  stitch_program_release(w->program);
+  for (size_t i = 0; i < w->input_count; i++)
+    host_tensor_free(&w->inputs[i]);
+  free(w->inputs);
+}
