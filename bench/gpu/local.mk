@@ -1,5 +1,4 @@
-EXTRA_DIST += bench/gpu/run bench/gpu/torch_graph.py bench/gpu/probes/kernels.cu \
-  bench/gpu/probes/cubins.cu
+EXTRA_DIST += bench/gpu/run bench/gpu/torch_graph.py bench/gpu/probes/cubins.cu
 
 if HAVE_CUDA
 EXTRA_PROGRAMS += bench/gpu/gpu bench/gpu/probes/probes
@@ -12,10 +11,8 @@ bench_gpu_gpu_LDADD = $(LLAMA_LIBS) libcore.la
 bench_gpu_probes_probes_SOURCES = bench/gpu/probes/probe.h bench/gpu/probes/main.c \
   bench/gpu/probes/captures.c bench/gpu/probes/libraries.c bench/gpu/probes/nodes.c
 bench_gpu_probes_probes_LDADD = libcore.la
-bench/gpu/probes/main.$(OBJEXT): bench/gpu/probes/kernels.fatbin
 bench/gpu/probes/libraries.$(OBJEXT): bench/gpu/probes/cubins.fatbin
 bench/gpu/probes/cubins.fatbin: NVCC_ARCHS = -gencode arch=compute_80,code=sm_80 \
   -gencode arch=compute_90,code=sm_90
-bench/gpu/probes/cubins.fatbin: bench/gpu/probes/kernels.cu
-CLEANFILES += bench/gpu/probes/probes bench/gpu/probes/*.fatbin
+CLEANFILES += bench/gpu/probes/probes bench/gpu/probes/cubins.fatbin
 endif

@@ -1,2 +1,4 @@
 // Built without PTX, so that a driver cannot fall back on compiling it.
-#include "bench/gpu/probes/kernels.cu" // NOLINT(bugprone-suspicious-include)
+extern "C" __global__ void store(int *out, int value) {
+  *out = value;
+}

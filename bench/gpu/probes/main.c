@@ -8,7 +8,13 @@
 
 enum { SECONDS_EACH = 30, FIRST_EXIT_CODE = 40 };
 
-STITCH_EMBED(probe_image, "bench/gpu/probes/kernels.fatbin");
+/* Old PTX, which loads on a driver that refuses this toolkit's code. */
+static const char probe_image[] =
+    ".version 7.0\n.target sm_75\n.address_size 64\n"
+    ".visible .entry store(.param .u64 out, .param .u32 value) {\n"
+    ".reg .b32 %r<1>; .reg .b64 %rd<1>;\n"
+    "ld.param.u64 %rd0, [out]; ld.param.u32 %r0, [value];\n"
+    "cvta.to.global.u64 %rd0, %rd0; st.global.u32 [%rd0], %r0; ret;\n}\n";
 
 stitch__driver cu;
 CUcontext context;
