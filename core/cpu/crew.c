@@ -1,5 +1,44 @@
 #include "cpu/crew.h"
 
+#include <fenv.h>
+
+#if defined(__SSE__)
+static uint64_t float_mode(void) {
+  return __builtin_ia32_stmxcsr() & ~0x3fU; /* without the flags of past exceptions */
+}
+
+static void set_float_mode(uint64_t mode) {
+  __builtin_ia32_ldmxcsr((unsigned)mode);
+}
+#elif defined(__aarch64__)
+static uint64_t float_mode(void) {
+  uint64_t mode;
+  __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+
+static void set_float_mode(uint64_t mode) {
+  __asm__ volatile("msr fpcr, %0" : : "r"(mode));
+}
+#else
+static uint64_t float_mode(void) {
+  return (uint64_t)fegetround();
+}
+
+static void set_float_mode(uint64_t mode) {
+  fesetround((int)mode);
+}
+#endif
+
+void stitch__crew_begin(stitch__crew *crew, size_t unfinished) {
+  crew->float_mode = float_mode();
+  atomic_store(&crew->unfinished, unfinished);
+}
+
+void stitch__crew_join(const stitch__crew *crew) {
+  if (float_mode() != crew->float_mode) set_float_mode(crew->float_mode);
+}
+
 static bool has_ended(stitch__crew *crew) {
   return atomic_load(&crew->unfinished) == 0;
 }

@@ -15,10 +15,16 @@ typedef struct stitch__crew {
   stitch__job job;
   stitch__pool *pool;
   size_t threads;
+  uint64_t float_mode; /* the leader's */
   stitch__bed leader;
   atomic_size_t unfinished; /* the work ends when this is 0 */
 } stitch__crew;
 
+/* The leader calls this before any piece can be claimed. */
+void stitch__crew_begin(stitch__crew *crew, size_t unfinished);
+/* A thread calls this once it has claimed a piece. It then rounds, and treats subnormal numbers, as
+ * the leader does, so that results do not depend on who ran what. */
+void stitch__crew_join(const stitch__crew *crew);
 /* Helps with the job until it ends, as worker 0. */
 void stitch__crew_lead(stitch__crew *crew);
 void stitch__crew_finish(stitch__crew *crew, size_t count);

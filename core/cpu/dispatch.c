@@ -83,6 +83,7 @@ static bool run_share(stitch__dispatcher *self, uint32_t cluster, size_t worker)
   split *task = &self->splits[cluster];
   stitch__claim claim = stitch__tiles_claim(&task->tiles, self->crew.threads);
   if (!claim.count) return false;
+  stitch__crew_join(&self->crew);
   if (!claim.left) stitch__ready_remove(&self->ready, self->clusters.items[cluster].rank);
   call_for_help(self);
   uint32_t node = first_node(self, cluster);
@@ -107,6 +108,7 @@ static bool help(stitch__job *job, size_t worker) {
       if (!run_share(self, cluster, worker)) break; /* it is just opening or closing */
       helped = true;
     } else if (stitch__ready_remove(&self->ready, rank)) {
+      stitch__crew_join(&self->crew);
       run_from(self, cluster, worker);
       helped = true;
     }
@@ -119,7 +121,7 @@ static const uint32_t *roots_of(const stitch__clusters *clusters) {
 }
 
 void stitch__dispatcher_run(stitch__dispatcher *self) {
-  atomic_store(&self->crew.unfinished, self->clusters.sink_count);
+  stitch__crew_begin(&self->crew, self->clusters.sink_count);
   for (uint32_t i = 0; i < self->clusters.root_count; i++)
     publish(self, roots_of(&self->clusters)[i]);
   uint32_t ticket = stitch__pool_offer(self->crew.pool, &self->crew.job);

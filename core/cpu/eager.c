@@ -9,6 +9,7 @@ static bool help(stitch__job *job, size_t worker) {
   bool helped = false;
   for (stitch__claim claim; (claim = stitch__tiles_claim(&eager->tiles, eager->crew.threads)).count;
        helped = true) {
+    stitch__crew_join(&eager->crew);
     stitch__crew_call(&eager->crew, stitch__tiles_pieces(&eager->tiles, claim.left));
     stitch__piece piece = eager->piece;
     piece.end_tile -= claim.left;
@@ -34,7 +35,7 @@ static void share(stitch__eager *eager, stitch__piece piece, double tile_ns) {
   size_t count = piece.end_tile - piece.first_tile;
   eager->piece = piece;
   stitch__tiles_price(&eager->tiles, tile_ns);
-  atomic_store(&eager->crew.unfinished, count);
+  stitch__crew_begin(&eager->crew, count);
   uint32_t ticket = stitch__pool_offer(eager->crew.pool, &eager->crew.job);
   atomic_store(&eager->tiles.unclaimed, count);
   stitch__crew_lead(&eager->crew);

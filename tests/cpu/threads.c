@@ -4,6 +4,7 @@
 #include "tests/support/support.h"
 
 #include <dirent.h>
+#include <fenv.h>
 #include <ftw.h>
 #include <pthread.h>
 #include <sched.h>
@@ -24,7 +25,7 @@ static int count_threads(bool all) {
     snprintf(path, sizeof path, "/proc/self/task/%s/stat", task->d_name);
     FILE *file = task->d_name[0] == '.' ? NULL : fopen(path, "r");
     if (!file) continue;
-    count += fscanf(file, "%*d (%*[^)]) %c", &state) == 1 && (all || state == 'R');
+    count += fscanf(file, "%*d (%*[^)]) %c", &state) == 1 && (all || state != 'S');
     fclose(file);
   }
   if (tasks) closedir(tasks);
@@ -119,6 +120,40 @@ Test(threads, helpers_leave_signals_to_the_host) {
   cr_expect(sigismember(&helpers, SIGINT) && !sigismember(&helpers, SIGSEGV));
   cr_expect_not(sigismember(&own, SIGINT));
   rig_free(&r);
+  stitch_device_release(device);
+}
+
+static float third(void) {
+  volatile float one = 1, three = 3;
+  return one / three;
+}
+
+static void note_third(probe *task, size_t worker) {
+  ((float *)task->owner->user)[worker] = third();
+}
+
+Test(threads, helpers_round_as_the_launching_thread_does) {
+  stitch_device *device = open_cpu(2);
+  float thirds[4][2];
+  for (int round = 0; round < 4; round++) { /* two calls, two tiles, two eager tiles, two calls */
+    rig r;
+    bool is_tiled = round == 1 || round == 2;
+    rig_init(&r, is_tiled ? 1 : 2);
+    r.user = thirds[round];
+    r.options.flags = round == 2 ? STITCH_EAGER : 0;
+    for (uint32_t call = 0; call < r.call_count; call++) {
+      probe *task = &r.calls[call].tasks[0];
+      task->tiles = is_tiled ? 2 : 1;
+      task->hint_ns = 1000000;
+      task->meeting = 2;
+      task->also = note_third;
+    }
+    fesetround(round % 2 ? FE_DOWNWARD : FE_UPWARD);
+    cr_assert(rig_build(&r, device) == STITCH_OK && rig_launch(&r) == STITCH_OK && !r.fault);
+    cr_expect_eq(thirds[round][1], thirds[round][0], "round %d", round);
+    rig_free(&r);
+  }
+  cr_expect_neq(thirds[0][0], thirds[1][0]);
   stitch_device_release(device);
 }
 
