@@ -25,8 +25,12 @@ bool is_ndarray(PyObject *object) {
 }
 
 void tensor_clear(tensor *self) {
+  /* A producer's deleter may run Python code, which must not meet our exception. */
+  PyObject *type = NULL, *value = NULL, *traceback = NULL;
+  if (self->owner != self->array) PyErr_Fetch(&type, &value, &traceback);
   Py_CLEAR(self->array);
   Py_CLEAR(self->owner);
+  if (type) PyErr_Restore(type, value, traceback);
 }
 
 static bool check_rank(const tensor *self, int rank) {

@@ -1,0 +1,112 @@
+"""Tensors and streams on CUDA: on the stand-in driver, or on a GPU."""
+
+import ctypes
+import weakref
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from producer import Producer, Stream, on_gpu
+
+import stitch_ffi
+
+
+@pytest.fixture(autouse=True)
+def gpu(capfd):
+    try:
+        device = stitch_ffi.Device("cuda")
+    except LookupError as error:
+        pytest.skip(str(error))
+    yield device
+    assert "cudasim:" not in capfd.readouterr().err
+
+
+@pytest.fixture
+def stream(gpu):
+    made = Stream()
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def layer(math, nn):
+    def traced(x, w, gain):
+        return math.add(nn.rms_norm(x, w) * gain, x)
+
+    return stitch_ffi.trace(traced, "f32[batch,8]", "f32[8]", 1.0, dims={"batch": 4})
+
+
+def test_a_function_runs_where_its_arguments_are(math):
+    y = math.add(on_gpu([1, 2]), on_gpu([10, 20]))
+    assert (y.device.name, y.numpy().tolist()) == ("cuda:0", [11, 22])
+
+
+def test_a_program_patches_one_graph_and_equals_the_cpu(layer, gpu, draw):
+    w = draw(8)
+    run = layer.compile(gpu).bind(w=on_gpu(w))
+    for rows in (4, 1, 0, 3):
+        x = draw(rows, 8)
+        assert_allclose(run(on_gpu(x), gain=rows).numpy(), layer(x, w, gain=rows), atol=1e-5)
+    assert (run.stats["graphs"], run.stats["rebuilds"], run.stats["launches"]) == (1, 0, 4)
+
+
+@pytest.mark.parametrize("major", [0, 1], ids=["legacy", "versioned"])
+def test_the_producer_is_told_the_stream(math, stream, major):
+    x, out = on_gpu([1], major=major), on_gpu([0], major=major)
+    for given in (None, 0, stream, stream.handle):
+        math.neg(x, out=out, stream=given)
+    assert x.streams == out.streams == [1, 1, stream.handle, stream.handle]
+
+
+def test_the_launch_follows_earlier_work_on_the_stream(math, stream):
+    x, two = on_gpu([0, 0]), int(np.float32(2).view(np.uint32))
+    address, handle = ctypes.c_uint64(x.memory.address), ctypes.c_void_p(stream.handle)
+    stream.call("cuMemsetD32Async", address, two, ctypes.c_size_t(2), handle)
+    assert math.neg(x, stream=stream).numpy().tolist() == [-2, -2]
+
+
+def test_arrays_are_held_until_a_launch_on_a_stream_ends(layer, stream, draw):
+    run, x, w, out = layer.compile("cuda"), draw(2, 8), draw(8), on_gpu(np.zeros((2, 8)))
+    temporary = on_gpu(x)
+    alive = weakref.ref(temporary)
+    run(temporary, on_gpu(w), out=out, stream=stream)
+    del temporary
+    assert alive() is not None
+    run.wait()
+    assert alive() is None
+    assert_allclose(out.memory.numpy(), layer(x, w), atol=1e-5)
+
+
+def test_offsets_strides_and_read_only(math):
+    memory = stitch_ffi.to_device(np.arange(6, dtype=np.float32), "cuda")
+    assert math.neg(Producer(memory, [2], offset=12, flags=1)).numpy().tolist() == [-3, -4]
+    transposed = Producer(memory, [3, 2], [1, 3])
+    assert_array_equal(math.copy(transposed).numpy(), [[0, 3], [1, 4], [2, 5]])
+    with pytest.raises(ValueError, match="not compact"):
+        math.neg(on_gpu(np.ones((3, 2))), out=transposed)
+    with pytest.raises(ValueError, match="read-only"):
+        math.neg(on_gpu([1]), out=on_gpu([0], flags=1))
+
+
+def test_mixed_devices_are_refused(math, layer, draw):
+    with pytest.raises(ValueError, match="it is on cpu, expected cuda:0"):
+        math.add(on_gpu([1]), draw(1))
+    x = on_gpu(draw(1, 8))
+    with pytest.raises(ValueError, match="it is on cuda:0, expected cpu"):
+        layer.compile("cpu")(x, draw(8))
+    assert x.streams == [1]
+
+
+def test_a_handler_for_the_cpu_runs_on_gpu_arrays(acme):
+    assert acme.cube(on_gpu([2]), k=2).numpy().tolist() == [16]
+    assert stitch_ffi.function("acme.iota", results="f32[2]")(device="cuda").numpy()[1] == 1
+
+
+def test_a_kernel_error_is_raised(nn, stream, draw):
+    ids, table = stitch_ffi.to_device(np.array([9]), "cuda"), on_gpu(draw(2, 4))
+    with pytest.raises(IndexError, match=r"nn\.embedding.*9"):
+        nn.embedding(ids, table)
+    run = stitch_ffi.trace(nn.embedding, ids, table.memory).compile("cuda")
+    run(ids, table, out=on_gpu(draw(1, 4)), stream=stream)
+    with pytest.raises(IndexError, match=r"nn\.embedding.*9"):
+        run.wait()

@@ -1,0 +1,235 @@
+"""Handlers and programs as PyTorch operators."""
+
+import inspect
+
+import numpy as np
+import pytest
+
+import stitch_ffi
+
+torch = pytest.importorskip("torch")
+F = torch.nn.functional
+assert_close = torch.testing.assert_close
+
+
+def function(*args, **kwargs):
+    return stitch_ffi.torch.function(*args, **kwargs)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request, on_stand_in):
+    if request.param == "cuda" and (on_stand_in or not torch.cuda.is_available()):
+        pytest.skip("PyTorch has no GPU")
+    return request.param
+
+
+@pytest.fixture
+def gpu(on_stand_in):
+    if on_stand_in or not torch.cuda.is_available():
+        pytest.skip("PyTorch has no GPU")
+    return "cuda"
+
+
+@pytest.fixture(autouse=True)
+def _fresh():
+    torch.manual_seed(0)
+
+
+def leaves(device, *shapes):
+    return [torch.randn(shape, device=device, requires_grad=True) for shape in shapes]
+
+
+@pytest.fixture
+def block(math, nn):
+    def traced(x, g, w, gain):
+        h = nn.linear(nn.rms_norm(x, g), w).reshape("batch", 2, 2)
+        return math.tanh(h) * h * gain
+
+    types = "f32[batch,8]", "f32[8]", "f32[4,8]"
+    return function(stitch_ffi.trace(traced, *types, 1.0, dims={"batch": 16}))
+
+
+def block_reference(x, g, w, gain=1.0):
+    h = F.linear(F.rms_norm(x, [8], g, 1e-5), w).reshape(-1, 2, 2)
+    return h.tanh() * h * gain
+
+
+def check_with_gradients(ours, theirs, xs):
+    y, expected = ours(*xs), theirs(*xs)
+    assert_close(y, expected, atol=1e-4, rtol=1e-4)
+    dy = torch.randn_like(y)
+    grads = [torch.autograd.grad(each, xs, dy) for each in (y, expected)]
+    assert_close(*grads, atol=1e-4, rtol=1e-4)
+
+
+PEERS = {
+    "nn.rms_norm": ({"eps": 0.1}, [(3, 8), (8,)], lambda x, w: F.rms_norm(x, [8], w, 0.1)),
+    "nn.softmax": ({"axis": 0}, [(3, 4)], lambda x: x.softmax(0)),
+    "nn.linear": ({}, [(2, 3, 4), (5, 4), (5,)], F.linear),
+    "math.div": ({}, [(2, 3), (3,)], torch.div),
+    "math.gelu": ({"approximate": True}, [(5,)], lambda x: F.gelu(x, approximate="tanh")),
+    "math.sum": ({"axis": -1}, [(2, 3)], lambda x: x.sum(-1)),
+    "math.transpose": ({"perm": (1, 2, 0)}, [(2, 3, 4)], lambda x: x.permute(1, 2, 0)),
+    "math.concat": ({"axis": 1}, [(2, 1), (2, 3)], lambda *xs: torch.cat(xs, 1)),
+    "acme.cube": ({"k": 2}, [(4,)], lambda x: 2 * x**3),
+}
+
+
+@pytest.mark.parametrize("name", PEERS)
+def test_values_gradients_and_batches_agree_with_pytorch(name, device):
+    attrs, shapes, theirs = PEERS[name]
+    operator = function(name)
+
+    def ours(*xs):
+        return operator(*xs, **attrs)
+
+    check_with_gradients(ours, theirs, leaves(device, *shapes))
+    axes = (-1, *[None] * (len(shapes) - 1))
+    xs = leaves(device, (*shapes[0], 3), *shapes[1:])
+    check_with_gradients(torch.vmap(ours, axes), torch.vmap(theirs, axes), xs)
+
+
+def test_a_program_is_one_operator(block, device):
+    for rows in (3, 5):
+        xs = leaves(device, (rows, 8), (8,), (4, 8))
+        check_with_gradients(lambda *xs: block(*xs, gain=2), lambda *xs: block_reference(*xs, 2), xs)
+    xs = leaves(device, (2, 3, 8), (2, 8), (4, 8))
+    check_with_gradients(*(torch.vmap(f, (0, 0, None)) for f in (block, block_reference)), xs)
+
+
+def test_nested_vmap_and_an_absent_operand(device):
+    def nested(f):
+        return torch.vmap(torch.vmap(f, (0, None)), (None, 0))
+
+    xs = leaves(device, (2, 4), (3, 5, 4))
+    check_with_gradients(nested(function("nn.linear")), nested(F.linear), xs)
+
+
+def test_gradcheck_with_two_results_and_batched_cotangents():
+    x = torch.randn(3, dtype=torch.float64, requires_grad=True)
+    sin_cos = function("acme.sin_cos")
+    assert torch.autograd.gradcheck(sin_cos, x)
+    y = sin_cos(x)[0]
+    rows = torch.vmap(lambda dy: torch.autograd.grad(y, x, dy, retain_graph=True)[0])
+    assert_close(rows(torch.eye(3, dtype=x.dtype)), x.cos().diag())
+
+
+def test_a_gradient_that_does_not_exist_names_the_handler():
+    (table,) = leaves("cpu", (3, 2))
+    with pytest.raises(NotImplementedError, match=r"nn\.embedding has no gradient"):
+        function("nn.embedding")(torch.tensor([1]), table).sum().backward()
+    (dx,) = torch.autograd.grad(function("acme.cube")(table).sum(), table, create_graph=True)
+    with pytest.raises(NotImplementedError, match=r"acme\.cube_grad has no gradient"):
+        dx.sum().backward()
+
+
+@pytest.mark.parametrize("case", ["handler", "variadic", "mutating", "program"])
+def test_opcheck(case, block, device):
+    plain = [each.detach() for each in leaves(device, (3,), (3,))]
+    op, args, kwargs = {
+        "handler": (function("nn.rms_norm"), leaves(device, (3, 8), (8,)), {"eps": 1e-3}),
+        "variadic": (function("math.concat").op, [leaves(device, (2, 3), (4, 3))], {}),
+        "mutating": (function("acme.exchange"), plain, {}),
+        "program": (block, leaves(device, (3, 8), (8,), (4, 8)), {"gain": 2.0}),
+    }[case]
+    assert set(torch.library.opcheck(op, tuple(args), kwargs).values()) == {"SUCCESS"}
+
+
+def test_compiled_once_for_all_batch_sizes(block, device):
+    graphs, concat = [], function("math.concat")
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
+
+    def model(x, g, w):
+        y = block(x + 1, g, w, gain=2.0)
+        return concat(y, y, axis=1)
+
+    def reference(x, g, w):
+        return block_reference(x + 1, g, w, 2).repeat(1, 2, 1)
+
+    compiled = torch.compile(model, backend=backend, fullgraph=True, dynamic=True)
+    for rows in (3, 7, 16):
+        check_with_gradients(compiled, reference, leaves(device, (rows, 8), (8,), (4, 8)))
+    assert len(graphs) == 1
+
+
+def test_a_size_that_results_do_not_just_copy_is_fixed():
+    head = function("math.slice")
+    compiled = torch.compile(
+        lambda x: torch.zeros(head(x, stop=5).shape), backend="eager", fullgraph=True, dynamic=True
+    )
+    assert [len(compiled(torch.ones(size))) for size in (3, 9, 4)] == [3, 5, 4]
+
+
+def test_mutation_and_effects_survive_inductor():
+    accumulate, tick, echo = (function(f"acme.{name}") for name in ("accumulate", "tick", "echo"))
+
+    @torch.compile(fullgraph=True)
+    def step(state, x):
+        tick(x)
+        accumulate(state, x)
+        accumulate(state, x)
+        return tick(x), echo(x, blob=b"\x01", config={"a": 1}, out=4)
+
+    state, x = torch.zeros(3), torch.ones(3)
+    before = tick(x)
+    ticks, echoed = step(state, x)
+    assert (ticks - before, state.tolist()) == (2, [2, 2, 2])
+    assert b"out=4;" in bytes(echoed)
+    assert b"blob=01;sizes=;weights=;config=a=1;" in bytes(echoed)
+
+
+def test_mutation_is_seen_by_autograd_and_vmap(device):
+    exchange, state = function("acme.exchange"), torch.zeros(2, 3, device=device)
+    x = torch.arange(3.0, device=device)
+    version = state._version
+    exchange(state[0], x)
+    assert state._version > version
+    old = torch.vmap(exchange, (1, None))(state, x[1:])
+    assert (old.tolist(), state.tolist()) == ([[0, 0], [1, 0], [2, 0]], [[1, 2, 3], [2, 2, 2]])
+    with pytest.raises(NotImplementedError, match="mutates state"):
+        torch.vmap(exchange, (None, 0))(x, state)
+
+
+def test_operators_have_names_signatures_and_stated_results():
+    cube = function("acme.cube")
+    assert cube is function("acme.cube")
+    assert cube.op is torch.ops.stitch.acme_cube.default
+    assert str(inspect.signature(cube)) == "(x, *, k: float = 1.0)"
+    assert cube(torch.empty(2, 3, device="meta")).shape == (2, 3)
+    assert function("acme.iota", results="f32[2]")().tolist() == [0, 1]
+    assert function("acme.powers", results=2)(torch.tensor(3.0)) == (3, 9)
+    assert b"call.a=1" in bytes(function("acme.echo", metadata={"a": 1})(torch.ones(1)))
+
+
+def test_plain_functions_take_and_give_tensors(math, acme, device):
+    x = torch.randn(3, 4, device=device)
+    assert_close(math.cast(x.T, dtype="bf16"), x.T.bfloat16())
+    assert_close(acme.cube(x).cpu(), torch.from_numpy(acme.cube(np.asarray(x.cpu()))))
+
+
+def test_the_current_stream_is_used(block, gpu):
+    xs = [each.detach() for each in leaves(gpu, (3, 8), (8,), (4, 8))]
+    expected, side = block_reference(xs[0] + 1, *xs[1:]), torch.cuda.Stream()
+    block(*xs)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(200_000_000)
+        y = block(xs[0].add_(1), *xs[1:])
+        assert not side.query()
+    side.synchronize()
+    assert_close(y, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_pytorch_captures_and_replays(block, gpu):
+    xs = [each.detach() for each in leaves(gpu, (3, 8), (8,), (4, 8))]
+    graph, neg = torch.cuda.CUDAGraph(), function("math.neg")
+    with torch.cuda.graph(graph):
+        y = neg(block(xs[0] * 2, *xs[1:], gain=3)) + 1
+    for _ in range(2):
+        xs[0].normal_()
+        block(*xs, gain=5)  # which the snapshot in the graph must miss
+        graph.replay()
+        assert_close(y, 1 - block_reference(xs[0] * 2, *xs[1:], 3), atol=1e-4, rtol=1e-4)
