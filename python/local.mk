@@ -71,9 +71,12 @@ python_tests_acme_la_LDFLAGS = $(UNINSTALLED_PLUGIN_LDFLAGS)
 python_tests_acme_la_LIBADD = -lm
 TESTS += python/tests/pytest.sh
 EXTRA_DIST += python/tests/pytest.sh python/tests/conftest.py python/tests/environment \
-  python/tests/requirements.txt python/tests/lint
+  python/tests/requirements.txt python/tests/lint python/tests/installation
 
-.PHONY: lint-python
+.PHONY: check-python-install lint-python
+check-python-install:
+	PYTHON='$(PYTHON)' CC='$(CC)' $(srcdir)/python/tests/installation $(abs_srcdir)
+
 lint: lint-python
 lint-python:
 	$(srcdir)/python/tests/lint $(abs_srcdir)

@@ -61,7 +61,9 @@ class Producer:
         self.device = (1, 0) if on_host else memory.__dlpack_device__()
         self.sizes = sizes(shape), sizes(strides)
         tensor = Tensor(data, self.device, len(shape), dtype, *self.sizes, offset)
-        self.managed = Versioned((major, 0), flags=flags, tensor=tensor) if major else Legacy(tensor)
+        self.managed = (
+            Versioned((major, 0), flags=flags, tensor=tensor) if major else Legacy(tensor)
+        )
 
     def __dlpack_device__(self):
         return self.device

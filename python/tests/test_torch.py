@@ -92,7 +92,9 @@ def test_values_gradients_and_batches_agree_with_pytorch(name, device):
 def test_a_program_is_one_operator(block, device):
     for rows in (3, 5):
         xs = leaves(device, (rows, 8), (8,), (4, 8))
-        check_with_gradients(lambda *xs: block(*xs, gain=2), lambda *xs: block_reference(*xs, 2), xs)
+        check_with_gradients(
+            lambda *xs: block(*xs, gain=2), lambda *xs: block_reference(*xs, 2), xs
+        )
     xs = leaves(device, (2, 3, 8), (2, 8), (4, 8))
     check_with_gradients(*(torch.vmap(f, (0, 0, None)) for f in (block, block_reference)), xs)
 
