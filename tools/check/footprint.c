@@ -1,0 +1,114 @@
+/* Rules for which memory a call writes and reads, and when. */
+#include "exec/device.h"
+#include "tools/check/rules.h"
+
+/* Work that went to a stream of its own choosing has then run too. */
+static void wait_for_whole_device(checker *c) {
+  typedef int find_fn(const char *name, void **out, int version, uint64_t flags, int *found);
+  find_fn *find;
+  int (*synchronize)(void) = NULL;
+  memcpy(&find, &stitch_device_describe(c->device)->get_proc_address, sizeof find);
+  stitch__visit visit;
+  require(c, stitch__device_enter(c->device, &visit, &c->error));
+  int result = find("cuCtxSynchronize", (void **)&synchronize, 2000, 0, NULL);
+  if (!result && synchronize) result = synchronize();
+  stitch__device_leave(c->device, &visit);
+  if (result)
+    fail(c, "work ran outside the graph and gave CUDA error %d: launch only on call->stream",
+         result);
+}
+
+static bool is_filled(const char *bytes, size_t count, unsigned char fill) {
+  for (size_t i = 0; i < count; i++)
+    if ((unsigned char)bytes[i] != fill) return false;
+  return true;
+}
+
+bool check_recording(checker *c, const sample *s) {
+  bool is_captured = on_cuda(c) && c->impl->flags & STITCH_CAPTURABLE;
+  if (!c->impl->record && !is_captured) return false;
+  contents operands = contents_random(c, s);
+  FOR_GRAPHS(how, c) {
+    rig *r = rig_open(c, c->device, s, how, 0);
+    if (rig_prepare(r, s, operands) != STITCH_OK) {
+      const char *refusal = format_text(c, "%s", c->error.message);
+      if (s->is_guess) eager_run(c, s, operands);
+      fail(c, "%s", refusal);
+    }
+    if (on_cuda(c)) wait_for_whole_device(c);
+    contents after = rig_collect(r, s, operands);
+    FOR_ALL(i, s) {
+      size_t bytes = stitch__type_bytes(&s->types[i]);
+      if (operands[i] ? !memcmp(after[i], operands[i], bytes) : is_filled(after[i], bytes, POISON))
+        continue;
+      fail(c, "%s was written before any launch: %s", sample_label(c, s, i),
+           rig_site(r)->entry == STITCH_ENTRY_CAPTURED
+               ? "`execute` escapes capture, by using the default stream or another than "
+                 "call->stream"
+               : "`record` must only describe the work");
+    }
+  }
+  return true;
+}
+
+bool check_memory(checker *c, const sample *s) {
+  FOR_HOOKS(how, c) {
+    rig *r = rig_open(c, c->device, s, how, 0);
+    rig_run(r, s, contents_random(c, s));
+    r->guard_fill = OTHER_POISON;
+    rig_run(r, s, contents_random(c, s));
+  }
+  return true;
+}
+
+static void expect_written(checker *c, const sample *s, contents poisoned, contents other) {
+  FOR_RESULTS(i, s) {
+    size_t width = stitch__dtype_bytes(s->types[i].dtype), missed = 0, first = 0;
+    for (size_t element = element_count(&s->types[i]); element--;) {
+      if (!is_filled(poisoned[i] + element * width, width, POISON) ||
+          !is_filled(other[i] + element * width, width, OTHER_POISON))
+        continue;
+      missed++;
+      first = element;
+    }
+    if (missed)
+      fail(c, "%s is not written at %s (%zu of %zu elements are not)%s", sample_label(c, s, i),
+           stitch__index_text(&s->types[i], first).text, missed, element_count(&s->types[i]),
+           on_cuda(c) && c->impl->execute ? "; is all its work on call->stream?" : "");
+  }
+}
+
+bool check_results(checker *c, const sample *s) {
+  contents operands = contents_random(c, s);
+  FOR_HOOKS(how, c) {
+    rig *r = rig_open(c, c->device, s, how, 0);
+    contents first = rig_run(r, s, operands), again = rig_run(r, s, operands);
+    r->result_fill = OTHER_POISON;
+    contents refilled = rig_run(r, s, operands);
+    expect_written(c, s, first, refilled);
+    if (c->handler->descriptor.flags & STITCH_SIDE_EFFECTS) continue;
+    expect_same(c, s, again, first, "differs between two equal runs, with no STITCH_SIDE_EFFECTS");
+    expect_same(c, s, first, refilled, "depends on what the results held before");
+    r->guard_fill = OTHER_POISON;
+    expect_same(c, s, refilled, rig_run(r, s, operands), "depends on memory outside its tensors");
+  }
+  return true;
+}
+
+bool check_scratch(checker *c, const sample *s) {
+  if (!c->impl->scratch_bytes) return false;
+  need_repeatable(c);
+  contents operands = contents_random(c, s);
+  FOR_HOOKS(how, c) {
+    rig *r = rig_open(c, c->device, s, how, 0);
+    contents poisoned = rig_run(r, s, operands);
+    if (rig_site(r)->entry == STITCH_ENTRY_HOST) return false; /* the CPU's turn covers it */
+    if (!rig_site(r)->scratch_bytes) skip(c, "no sample asks for scratch");
+    const unsigned char fills[] = {0, OTHER_POISON};
+    for (size_t i = 0; i < sizeof fills; i++) {
+      r->scratch_fill = fills[i];
+      expect_same(c, s, poisoned, rig_run(r, s, operands), "depends on what the scratch held");
+    }
+  }
+  return true;
+}

@@ -1,0 +1,93 @@
+/* Runs a call's tasks in orders that the scheduler may choose, and seldom does. */
+#include "base/status.h"
+#include "tools/check/rules.h"
+
+enum { LARGE_ELEMENTS = 100000 }; /* where a handler may be expected to split its work */
+
+static bool is_ready(const stitch__command *commands, const bool *done, size_t index) {
+  const stitch__command *command = &commands[index];
+  if (!command->after) return !index || done[index - 1];
+  for (size_t i = 0; i < command->after_count; i++)
+    if (!done[command->after[i]]) return false;
+  return true;
+}
+
+/* Backwards, or shuffled. */
+static void run_tiles(checker *c, const stitch__command *command, size_t count, bool is_shuffled) {
+  size_t *order = NEW(c, size_t, count),
+         threads = (size_t)stitch_device_describe(c->device)->threads;
+  for (size_t i = 0; i < count; i++) {
+    size_t other = is_shuffled ? random_bits(c) % (i + 1) : i;
+    order[i] = order[other];
+    order[other] = count - 1 - i;
+  }
+  for (size_t i = 0; i < count; i++) {
+    c->error.message[0] = '\0';
+    stitch_status status =
+        stitch__command_run_tile(command, order[i], threads - 1 - i % threads, &c->error);
+    if (status != STITCH_OK) require(c, stitch__hook_failed(status, "a task", &c->error));
+  }
+}
+
+/* Always takes the last command that is ready. False if the order left no choice. */
+static bool run_out_of_order(rig *r, bool is_shuffled) {
+  const stitch__site *site = rig_site(r);
+  bool *done = NEW(r->c, bool, site->command_count), had_choice = false;
+  for (size_t step = 0; step < site->command_count; step++) {
+    size_t next = site->command_count - 1;
+    while (done[next] || !is_ready(site->commands, done, next))
+      next--;
+    done[next] = true;
+    const stitch__command *command = &site->commands[next];
+    size_t tiles = !command->enabled               ? 0
+                   : command->kind == STITCH__TASK ? command->as.task.tiles
+                                                   : 1;
+    had_choice |= next != step || tiles > 1;
+    run_tiles(r->c, command, tiles, is_shuffled);
+  }
+  return had_choice;
+}
+
+static contents run_in_order(rig *r, const sample *s, contents operands) {
+  if (rig_prepare(r, s, operands) != STITCH_OK ||
+      stitch__commands_run(rig_site(r)->commands, rig_site(r)->command_count, &r->c->error))
+    return NULL;
+  return rig_collect(r, s, operands);
+}
+
+static bool try_orders(checker *c, const sample *s) {
+  contents operands = contents_random(c, s);
+  rig *r = rig_open(c, c->device, s, GRAPH, 0);
+  note_step(c, "with its tiles in order");
+  contents expected = run_in_order(r, s, operands);
+  for (int is_shuffled = 0; expected && is_shuffled < 2; is_shuffled++) {
+    note_step(c, "with its tiles and commands %s", is_shuffled ? "shuffled" : "backwards");
+    require(c, rig_prepare(r, s, operands));
+    if (!run_out_of_order(r, is_shuffled)) return false;
+    expect_same(c, s, rig_collect(r, s, operands), expected, "depends on their order");
+  }
+  return expected != NULL;
+}
+
+static const sample *enlarged(checker *c, const sample *s, int64_t size) {
+  for (int64_t larger = 2 * size; larger < 4 * (int64_t)LARGE_ELEMENTS; larger *= 2) {
+    const sample *resized = sample_resized(c, s, size, larger);
+    if (!resized) return NULL;
+    size_t most = 0;
+    FOR_ALL(i, resized) most = STITCH__MAX(most, element_count(&resized->types[i]));
+    if (most >= LARGE_ELEMENTS) return resized;
+  }
+  return NULL;
+}
+
+bool check_tiles(checker *c, const sample *s) {
+  if (on_cuda(c) || !c->impl->record) return false;
+  need_repeatable(c);
+  bool had_choice = try_orders(c, s);
+  for (const int64_t *size = sample_sizes(c, s); *size; size++) {
+    const sample *large = enlarged(c, s, *size);
+    if (large) had_choice |= try_orders(c, large);
+  }
+  if (!had_choice) skip(c, "no sample makes a second tile, even when it is enlarged");
+  return true;
+}
