@@ -1,0 +1,38 @@
+# What a plugin's author starts from. The plugins are built for the tests, and the sources installed.
+templatedir = $(docdir)/plugin
+dist_template_DATA = examples/plugin/Makefile examples/plugin/CMakeLists.txt \
+  examples/plugin/acme.c examples/plugin/axpy.h examples/plugin/kernels.cu \
+  examples/plugin/program.json examples/plugin/x.npy examples/plugin/minimal.c examples/plugin/ported.cu
+EXTRA_DIST += docs/writing-a-plugin.md
+
+check_LTLIBRARIES += examples/plugin/minimal.la
+examples_plugin_minimal_la_SOURCES = examples/plugin/minimal.c
+examples_plugin_minimal_la_LDFLAGS = $(UNINSTALLED_PLUGIN_LDFLAGS)
+
+check_LTLIBRARIES += examples/plugin/acme.la
+examples_plugin_acme_la_SOURCES = examples/plugin/acme.c
+examples_plugin_acme_la_LDFLAGS = $(UNINSTALLED_PLUGIN_LDFLAGS)
+
+if HAVE_CUDA
+examples/plugin/acme.lo: AM_CPPFLAGS += -DHAVE_KERNELS -Iexamples/plugin
+examples/plugin/acme.lo: examples/plugin/kernels.fatbin
+examples/plugin/kernels.fatbin: examples/plugin/axpy.h
+
+check_DATA += examples/plugin/ported.so
+examples/plugin/ported.so: examples/plugin/ported.cu include/stitch/plugin.h
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(NVCC) -shared -Xcompiler -fPIC,-fvisibility=hidden $(NVCC_ARCHS) \
+	  $(NVCCFLAGS) -I$(srcdir)/include $(CPPFLAGS) -o $@ $(srcdir)/examples/plugin/ported.cu
+CLEANFILES += examples/plugin/kernels.fatbin examples/plugin/ported.so
+endif
+
+aclocaldir = $(datadir)/aclocal
+dist_aclocal_DATA = packaging/stitch.m4
+
+cmakedir = $(libdir)/cmake/Stitch
+cmake_DATA = packaging/StitchConfig.cmake packaging/StitchConfigVersion.cmake
+$(cmake_DATA): packaging/%: packaging/%.in Makefile
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && sed -e 's|@cmakedir[@]|$(cmakedir)|g' -e 's|@libdir[@]|$(libdir)|g' \
+	  -e 's|@includedir[@]|$(includedir)|g' -e 's|@plugindir[@]|$(plugindir)|g' \
+	  -e 's|@VERSION[@]|$(VERSION)|g' $< >$@
+EXTRA_DIST += packaging/StitchConfig.cmake.in packaging/StitchConfigVersion.cmake.in
+CLEANFILES += $(cmake_DATA)

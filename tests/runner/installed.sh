@@ -53,4 +53,7 @@ test_each_tool_has_a_completion() {
   done
 }
 
+# shellcheck source=tests/check/authors.sh
+. "$STITCH_SOURCE_DIR/tests/check/authors.sh"
+
 run_tests

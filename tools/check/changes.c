@@ -173,18 +173,28 @@ bool check_in_place(checker *c, const sample *s) {
   return is_claimed;
 }
 
-bool check_platforms(checker *c, const sample *s) {
-  const stitch_handler *handler = &c->handler->descriptor;
-  if (!on_cuda(c) || !handler->cpu) return false;
-  need_repeatable(c);
+/* False if the CPU refuses the data. */
+static bool compare_with_cpu(checker *c, const sample *s) {
   static stitch_device *cpu; /* outlives the rigs, which are closed later */
   stitch_device_options options = {sizeof options, .threads = 1};
   if (!cpu) require(c, stitch_device_open("cpu", &options, &cpu, &c->error));
   contents operands = contents_random(c, s);
   note_step(c, "on the CPU");
-  contents expected = rig_run(rig_open(c, cpu, s, EAGER, 0), s, operands);
-  note_step(c, "with a tolerance of %g", stitch__tolerance(handler));
+  contents expected = rig_try(rig_open(c, cpu, s, EAGER, 0), s, operands);
+  if (!expected) return false;
+  note_step(c, "with a tolerance of %g", stitch__tolerance(&s->handler->descriptor));
   expect_same(c, s, rig_run(rig_open(c, c->device, s, GRAPH, 0), s, operands), expected,
               "differs from the CPU's");
+  return true;
+}
+
+bool check_platforms(checker *c, const sample *s) {
+  if (!on_cuda(c) || !c->handler->descriptor.cpu) return false;
+  need_repeatable(c);
+  if (!compare_with_cpu(c, s)) skip(c, "the CPU refuses the data: %s", c->error.message);
+  for (const int64_t *size = sample_sizes(c, s); *size; size++) {
+    const sample *large = sample_enlarged(c, s, *size, MANY_BLOCKS);
+    if (large) compare_with_cpu(c, large);
+  }
   return true;
 }

@@ -2,10 +2,6 @@
 
 #include <math.h>
 
-size_t element_count(const stitch_type *type) {
-  return stitch__type_bytes(type) / stitch__dtype_bytes(type->dtype);
-}
-
 /* The sizes of floats rise with their bits, so the bits can be found one by one. */
 static uint64_t narrow_float(stitch_dtype dtype, double value) {
   size_t width = stitch__dtype_bytes(dtype);

@@ -10,7 +10,6 @@ typedef char **contents;
 contents contents_random(checker *c, const sample *s); /* of the operands */
 char *tensor_random(checker *c, const stitch_type *type, double low, double high);
 
-size_t element_count(const stitch_type *type);
 /* `dtype` is not complex. Narrow floats round toward zero. */
 void write_number(stitch_dtype dtype, void *numbers, size_t index, double value);
 

@@ -32,7 +32,10 @@ bool check_recording(checker *c, const sample *s) {
     rig *r = rig_open(c, c->device, s, how, 0);
     if (rig_prepare(r, s, operands) != STITCH_OK) {
       const char *refusal = format_text(c, "%s", c->error.message);
-      if (s->is_guess) eager_run(c, s, operands);
+      stitch_error call = c->journal->call;
+      if (s->is_guess)
+        eager_run(c, s, operands); /* which skips, if it is the guess that is wrong */
+      c->journal->call = call;
       fail(c, "%s", refusal);
     }
     if (on_cuda(c)) wait_for_whole_device(c);
@@ -95,19 +98,27 @@ bool check_results(checker *c, const sample *s) {
   return true;
 }
 
+static bool has_scratch(checker *c, const sample *s) {
+  return s && rig_site(rig_open(c, c->device, s, EAGER, 0))->scratch_bytes;
+}
+
 bool check_scratch(checker *c, const sample *s) {
-  if (!c->impl->scratch_bytes) return false;
+  if (!c->impl->scratch_bytes || (on_cuda(c) && !c->handler->descriptor.cuda)) return false;
   need_repeatable(c);
-  contents operands = contents_random(c, s);
+  const sample *needy = s;
+  for (const int64_t *size = sample_sizes(c, s); !has_scratch(c, needy); size++) {
+    if (!*size) skip(c, "no sample asks for scratch, even when it is enlarged");
+    needy = sample_enlarged(c, s, *size, MANY_TILES);
+  }
+  contents operands = contents_random(c, needy);
   FOR_HOOKS(how, c) {
-    rig *r = rig_open(c, c->device, s, how, 0);
-    contents poisoned = rig_run(r, s, operands);
-    if (rig_site(r)->entry == STITCH_ENTRY_HOST) return false; /* the CPU's turn covers it */
-    if (!rig_site(r)->scratch_bytes) skip(c, "no sample asks for scratch");
+    rig *r = rig_open(c, c->device, needy, how, 0);
+    contents poisoned = rig_run(r, needy, operands);
     const unsigned char fills[] = {0, OTHER_POISON};
     for (size_t i = 0; i < sizeof fills; i++) {
       r->scratch_fill = fills[i];
-      expect_same(c, s, poisoned, rig_run(r, s, operands), "depends on what the scratch held");
+      expect_same(c, needy, poisoned, rig_run(r, needy, operands),
+                  "depends on what the scratch held");
     }
   }
   return true;

@@ -40,7 +40,7 @@ static stitch_status find_devices(tool *t, settings *s) {
   STITCH__TRY(session_probe(&s->session, &gpu, &t->error));
   if (gpu.outcome == PASSED) {
     s->devices[s->device_count++] = s->session.device;
-    tool_note(t, "device %s (%s)", s->session.device, gpu.why.message);
+    tool_note(t, "device %s", gpu.why.message);
   } else if (wanted) {
     return STITCH__FAIL(&t->error, STITCH_NOT_FOUND, "%s", gpu.why.message);
   } else {

@@ -61,6 +61,7 @@ typedef struct image {
   slot *slot;
   size_t start, element_bytes, pitch, count;
   size_t bytes; /* that the elements span */
+  unsigned char guard;
 } image;
 
 static image image_of(rig *r, const sample *s, size_t index) {
@@ -69,11 +70,14 @@ static image image_of(rig *r, const sample *s, size_t index) {
   size_t width = is_scratch ? 1 : stitch__dtype_bytes(s->types[index].dtype);
   size_t count = is_scratch ? rig_site(r)->scratch_bytes : element_count(&s->types[index]);
   size_t pitch = width * (1 + place->has_gaps);
-  return (image){place, GUARD_BYTES + place->misalignment, width, pitch, count, count * pitch};
+  /* A loop that runs on past its end would otherwise copy one guard onto an equal one. */
+  unsigned char guard = r->guard_fill ^ (is_scratch || sample_writes(s, index) ? 0x5A : 0);
+  return (image){place, GUARD_BYTES + place->misalignment, width, pitch, count, count * pitch,
+                 guard};
 }
 
 static char *draw(rig *r, const image *im, const char *data, unsigned char fill) {
-  char *bytes = memset(NEW(r->c, char, im->slot->capacity), r->guard_fill, im->slot->capacity);
+  char *bytes = memset(NEW(r->c, char, im->slot->capacity), im->guard, im->slot->capacity);
   if (!data)
     memset(bytes + im->start, fill, im->bytes);
   else if (!im->slot->has_gaps)
@@ -153,10 +157,10 @@ stitch_status rig_prepare(rig *r, const sample *s, contents operands) {
 static void check_guards(rig *r, const image *im, const unsigned char *bytes, const char *label) {
   size_t end = im->start + im->bytes;
   for (size_t i = 0; i < im->start; i++)
-    if (bytes[i] != r->guard_fill)
+    if (bytes[i] != im->guard)
       fail(r->c, "it writes before the start of %s, by %zu bytes", label, im->start - i);
   for (size_t i = im->slot->capacity; i > end; i--)
-    if (bytes[i - 1] != r->guard_fill)
+    if (bytes[i - 1] != im->guard)
       fail(r->c, "it writes past the end of %s, which has %zu bytes, by %zu bytes", label,
            im->bytes, i - end);
 }

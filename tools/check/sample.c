@@ -176,6 +176,18 @@ sample *sample_resized(checker *c, const sample *s, int64_t from, int64_t to) {
   return sample_infer(c, resized) ? resized : NULL;
 }
 
+sample *sample_enlarged(checker *c, const sample *s, int64_t from, int64_t elements) {
+  for (int64_t to = 2 * from + 1; to < 4 * elements; to = 2 * to + 1) {
+    sample *resized = sample_resized(c, s, from, to);
+    if (!resized) return NULL;
+    resized->is_guess = true;
+    FOR_ALL(i, resized) {
+      if (element_count(&resized->types[i]) >= (size_t)elements) return resized;
+    }
+  }
+  return NULL;
+}
+
 /* The second variation stays closer, for a handler that refuses the first. */
 sample *sample_varied(checker *c, const sample *s, size_t index, int variation) {
   sample *varied = sample_copy(c, s);

@@ -11,7 +11,7 @@ typedef struct sample {
   size_t operand_count, count;
   stitch_attr *attrs; /* ends with a NULL name; once inferred, all of them, in declared order */
   double low, high;
-  bool is_guess; /* made from the signature, so the handler may well refuse its data */
+  bool is_guess; /* not the author's, so the handler may well refuse its data */
 } sample;
 
 /* The tensors from `first` to before `end` that are present. */
@@ -21,6 +21,10 @@ typedef struct sample {
 #define FOR_OPERANDS(i, s) FOR_TENSORS(i, s, 0, (s)->operand_count)
 #define FOR_RESULTS(i, s) FOR_TENSORS(i, s, (s)->operand_count, (s)->count)
 #define FOR_ALL(i, s) FOR_TENSORS(i, s, 0, (s)->count)
+
+static inline size_t element_count(const stitch_type *type) {
+  return stitch__type_bytes(type) / stitch__dtype_bytes(type->dtype);
+}
 
 /* The descriptor's samples, or if it has none, guesses. NULL-terminated, and never empty. */
 const sample **samples_find(checker *c);
@@ -45,8 +49,11 @@ void sample_note(checker *c, const sample *s, const char *how);
 
 /* The distinct sizes above 1 among the operands' axes, ending with 0. */
 const int64_t *sample_sizes(checker *c, const sample *s);
-/* These two give NULL if `infer` refuses the changed call, or there is none. */
+/* These three give NULL if `infer` refuses the changed call, or there is none. */
 sample *sample_resized(checker *c, const sample *s, int64_t from, int64_t to);
+/* Until some tensor has that many elements. */
+enum { MANY_BLOCKS = 4000, MANY_TILES = 100000 };
+sample *sample_enlarged(checker *c, const sample *s, int64_t from, int64_t elements);
 /* With another value of a bool, integer or float attribute. */
 enum { VARIATIONS = 2 };
 sample *sample_varied(checker *c, const sample *s, size_t attr, int variation);

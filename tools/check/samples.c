@@ -91,7 +91,7 @@ static const sample **guess_samples(checker *c) {
   static const recipe recipes[] = {{2}, {1}, {3}, {2, true}, {3, true}, {4, true}, {0}};
   if (c->handler->result_count && !c->handler->descriptor.infer)
     skip(c, "it has neither `infer` nor `samples`, so no call of it is known");
-  const sample **samples = NEW(c, const sample *, MOST_GUESSES + 1);
+  const sample **samples = NEW(c, const sample *, MOST_GUESSES + 2);
   int count = 0;
   for (size_t i = 0; i < STITCH__COUNT(recipes) && count < MOST_GUESSES; i++) {
     sample *s = guess(c, recipes[i], count);
@@ -99,6 +99,8 @@ static const sample **guess_samples(checker *c) {
     if (s && !is_among(s, samples)) samples[count++] = s;
   }
   if (!count) skip(c, "it needs `samples`, since it refuses each guess: %s", c->error.message);
+  const int64_t size = *sample_sizes(c, samples[0]);
+  if (size) samples[count] = sample_enlarged(c, samples[0], size, MANY_BLOCKS);
   return samples;
 }
 

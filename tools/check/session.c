@@ -30,7 +30,8 @@ static void check_sample(checker *c, const rule *r, const sample *s) {
 }
 
 static void check_rules(checker *c, const session *s) {
-  static stitch__arena lasting = {&(stitch_allocator){0}}, passing = {&(stitch_allocator){0}};
+  static const stitch_allocator heap;
+  static stitch__arena lasting = {&heap}, passing = {&heap};
   const rule *rules = session_rules(s);
   journal *j = c->journal;
   const sample **samples = NULL;

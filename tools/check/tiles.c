@@ -2,8 +2,6 @@
 #include "base/status.h"
 #include "tools/check/rules.h"
 
-enum { LARGE_ELEMENTS = 100000 }; /* where a handler may be expected to split its work */
-
 static bool is_ready(const stitch__command *commands, const bool *done, size_t index) {
   const stitch__command *command = &commands[index];
   if (!command->after) return !index || done[index - 1];
@@ -69,23 +67,12 @@ static bool try_orders(checker *c, const sample *s) {
   return expected != NULL;
 }
 
-static const sample *enlarged(checker *c, const sample *s, int64_t size) {
-  for (int64_t larger = 2 * size; larger < 4 * (int64_t)LARGE_ELEMENTS; larger *= 2) {
-    const sample *resized = sample_resized(c, s, size, larger);
-    if (!resized) return NULL;
-    size_t most = 0;
-    FOR_ALL(i, resized) most = STITCH__MAX(most, element_count(&resized->types[i]));
-    if (most >= LARGE_ELEMENTS) return resized;
-  }
-  return NULL;
-}
-
 bool check_tiles(checker *c, const sample *s) {
   if (on_cuda(c) || !c->impl->record) return false;
   need_repeatable(c);
   bool had_choice = try_orders(c, s);
   for (const int64_t *size = sample_sizes(c, s); *size; size++) {
-    const sample *large = enlarged(c, s, *size);
+    const sample *large = sample_enlarged(c, s, *size, MANY_TILES);
     if (large) had_choice |= try_orders(c, large);
   }
   if (!had_choice) skip(c, "no sample makes a second tile, even when it is enlarged");

@@ -1,0 +1,58 @@
+/* One handler, y = factor * x + x * x, in many copies that have one fault each. */
+#ifndef TESTS_CHECK_BROKEN_H
+#define TESTS_CHECK_BROKEN_H
+
+#include <stdint.h>
+
+/* NOLINTNEXTLINE(performance-enum-size): C and CUDA must agree on it. */
+typedef enum fault {
+  NO_FAULT,
+  CRASHES,
+  HANGS,
+  EXITS,
+  CRASHES_IN_DESTROY,
+  INFER_WAVERS,
+  INFER_FOLLOWS_PARAMETER,
+  INFER_GROWS,
+  LACKS_STEP,
+  LOSES_ATTRIBUTE,
+  WORKS_IN_RECORD,
+  USES_DEFAULT_STREAM,
+  WAITS_UNDER_CAPTURE,
+  COUNTS_ON_HOST,
+  WRITES_OPERAND,
+  WRITES_PAST_RESULT,
+  WRITES_BEFORE_RESULT,
+  WRITES_PAST_SCRATCH,
+  SKIPS_LAST,
+  ACCUMULATES,
+  READS_PAST_OPERAND,
+  READS_SCRATCH,
+  RECORD_DIFFERS,
+  READS_IN_RECORD,
+  CAPTURE_DIFFERS,
+  KEEPS_ADDRESS,
+  KEEPS_SCRATCH,
+  KEEPS_PARAMETER,
+  KEEPS_SIZE,
+  SCRATCH_FOLLOWS_PARAMETER,
+  ASSUMES_ALIGNMENT,
+  IGNORES_STRIDES,
+  WRONG_IN_PLACE,
+  ORDERS_TILES,
+  LACKS_DEPENDENCY,
+  KERNEL_DIFFERS,
+  ONE_BLOCK,
+  MIXES_BATCH,
+  WRONG_GRADIENT
+} fault;
+
+typedef struct job {
+  const float *x;
+  float *y, *scratch;
+  int64_t count, stride;
+  float factor;
+  fault fault;
+} job;
+
+#endif
