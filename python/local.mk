@@ -31,6 +31,9 @@ python_stitch_ffi__core_la_SOURCES = python/ext/buffer.c python/ext/call.c pytho
   python/ext/executable.h python/ext/ext.h python/ext/function.c python/ext/handles.c \
   python/ext/handles.h python/ext/launch.c python/ext/module.c python/ext/tensor.c
 
+PYTHON_MODULES += python/stitch_ffi/xla.py
+PYTHON_TESTS += python/tests/test_xla.py
+
 include python/stitch_ffi/jax/local.mk
 
 if HAVE_PYTHON

@@ -65,7 +65,8 @@ def main() -> None:
     os.environ["JAX_PLATFORMS"] = "cpu"
     for name in ("jax", "stitch_ffi._core"):
         if not importlib.util.find_spec(name):
-            return report("skip", WORK, f"the Python module {name} is missing")
+            report("skip", WORK, f"the Python module {name} is missing")
+            return
     jax, numpy, stitch = map(importlib.import_module, ("jax", "numpy", "stitch_ffi"))
     build_plugin(jax.ffi.include_dir())
     x = numpy.arange(ELEMENTS, dtype="float32")

@@ -1,4 +1,4 @@
-/* The binary interface between XLA and its FFI handlers, versions 0.1 to 0.3, for both sides: the
+/* The binary interface between XLA and its FFI handlers, versions 0.1 to 0.5, for both sides: the
  * adapter is a host of it, and the JAX bridge a handler. This header needs only plugin.h. A test
  * compares every offset here with the headers of several jaxlib releases. */
 #ifndef STITCH_XLA_ABI_H
@@ -8,7 +8,7 @@
 #include <stitch/plugin.h>
 #include <string.h>
 
-enum { XLA_MAJOR = 0, XLA_OLDEST_MINOR = 1, XLA_NEWEST_MINOR = 3 };
+enum { XLA_MAJOR = 0, XLA_OLDEST_MINOR = 1, XLA_NEWEST_MINOR = 5 };
 
 typedef struct xla_error xla_error; /* NULL is success; whoever receives one destroys it */
 typedef struct xla_context xla_context;
@@ -207,6 +207,7 @@ typedef struct xla_error_args {
   XLA_HEAD;
   xla_error *error;
   const char *message; /* set by error_message; error_destroy's arguments end before it */
+  int32_t code;        /* likewise, if `size` covers it */
 } xla_error_args;
 
 typedef struct xla_stream_args {
@@ -290,6 +291,19 @@ typedef struct xla_future_args {
   xla_error *error;   /* only in future_fail, which takes it over */
 } xla_future_args;
 
+typedef struct xla_find_args {
+  XLA_HEAD;
+  xla_context *context;
+  int64_t type;
+  const void *found; /* out: an extension of the host's, such as recording, or NULL */
+} xla_find_args;
+
+typedef struct xla_options_args {
+  XLA_HEAD;
+  xla_context *context;
+  const xla_attrs *options; /* out */
+} xla_options_args;
+
 struct xla_api {
   XLA_HEAD;
   xla_version version;
@@ -312,6 +326,8 @@ struct xla_api {
   xla_error *(*future_fail)(xla_future_args *args);
   xla_error *(*run_id)(xla_run_id_args *args); /* the table of jaxlib 0.4 ends before this */
   xla_error *(*ordinal)(xla_ordinal_args *args);
+  xla_error *(*find_extension)(xla_find_args *args); /* that of 0.3 ends before this */
+  xla_error *(*custom_options)(xla_options_args *args);
 };
 
 /* ---- For handlers ---------------------------------------------------------------------------- */
@@ -322,7 +338,7 @@ static inline xla_error *xla_fail(const xla_api *api, int32_t code, const char *
 }
 
 static inline void xla_discard(const xla_api *api, xla_error *error) {
-  xla_error_args args = {XLA_SIZE(xla_error_args, error), NULL, error, NULL};
+  xla_error_args args = {XLA_SIZE(xla_error_args, error), NULL, error, NULL, 0};
   if (error) api->error_destroy(&args);
 }
 

@@ -32,6 +32,9 @@ static stitch_status read_stages(stitch__node node, stitch__xla_stages *stages) 
                    "a symbol, or one for each stage");
     return stitch__node_keep_string(node, &stages->symbols[XLA_EXECUTE]);
   }
+  if (MEMBER(node, "record").json)
+    return STITCH__NODE_FAIL(MEMBER(node, "record"),
+                             "XLA's record stage is not supported; leave it out");
   STITCH__TRY(stitch__node_check_keys(node, keys, 1));
   for (int stage = 0; stage < XLA_STAGES; stage++)
     STITCH__TRY(stitch__node_keep_string(MEMBER(node, keys[(stage + 1) % XLA_STAGES]),

@@ -35,6 +35,7 @@ static xla_error *error_create(xla_error_create_args *args) {
 
 static void error_message(xla_error_args *args) {
   args->message = args->error->message;
+  if (args->size >= XLA_SIZE(xla_error_args, code)) args->code = args->error->code;
 }
 
 static void error_destroy(xla_error_args *args) {
@@ -222,6 +223,18 @@ NOT_PROVIDED(user_data, void, "XLA_FFI_ExecutionContext_Get")
 NOT_PROVIDED(run_id, xla_run_id_args, "XLA_FFI_RunId_Get")
 NOT_PROVIDED(internal, void, "XLA_FFI_InternalApi, which is for handlers that are part of XLA")
 
+/* These two answer as an XLA that has none does, so that a handler can do without. */
+static xla_error *find_extension(xla_find_args *args) {
+  args->found = NULL;
+  return NULL;
+}
+
+static xla_error *custom_options(xla_options_args *args) {
+  static const xla_attrs none = {sizeof none};
+  args->options = &none;
+  return NULL;
+}
+
 /* Longer than XLA's own table, whose layout changes with each release. */
 #define EIGHT(...)                                                                                 \
   __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__,       \
@@ -250,4 +263,6 @@ const xla_api stitch__xla_api = {
     .future_fail = future_fail,
     .run_id = run_id,
     .ordinal = ordinal,
+    .find_extension = find_extension,
+    .custom_options = custom_options,
 };

@@ -27,6 +27,12 @@ static const void *plugin_of(PyObject *item) {
   return HANDLE(stitch_plugin, item);
 }
 
+static const void *address_of(PyObject *item) {
+  void *address = PyLong_AsVoidPtr(item);
+  if (!address && !PyErr_Occurred()) PyErr_SetString(PyExc_ValueError, "the address is null");
+  return address;
+}
+
 /* A NULL-terminated list, for PyMem_Free, that borrows from the tuple. */
 static const void **pointers_of(PyObject *tuple, const void *(*convert)(PyObject *)) {
   Py_ssize_t count = PyTuple_Size(tuple);
@@ -42,18 +48,20 @@ static const void **pointers_of(PyObject *tuple, const void *(*convert)(PyObject
 }
 
 static PyObject *open_registry(PyObject *Py_UNUSED(module), PyObject *args) {
-  PyObject *path_tuple, *plugin_tuple;
+  PyObject *path_tuple, *plugin_tuple, *xla_tuple;
   int guarded, allow_writable;
-  if (!PyArg_ParseTuple(args, "O!O!pp", &PyTuple_Type, &path_tuple, &PyTuple_Type, &plugin_tuple,
-                        &guarded, &allow_writable))
+  if (!PyArg_ParseTuple(args, "O!O!O!pp", &PyTuple_Type, &path_tuple, &PyTuple_Type, &plugin_tuple,
+                        &PyTuple_Type, &xla_tuple, &guarded, &allow_writable))
     return NULL;
   const void **paths = pointers_of(path_tuple, path_of);
   const void **plugins = paths ? pointers_of(plugin_tuple, plugin_of) : NULL;
+  const void **xla = plugins ? pointers_of(xla_tuple, address_of) : NULL;
   PyObject *capsule = NULL;
-  if (plugins) {
+  if (xla) {
     stitch_registry_options options = {
         sizeof options, (const char *const *)paths, (const stitch_plugin *const *)plugins,
-        (guarded ? STITCH_SCAN_GUARDED : 0) | (allow_writable ? STITCH_SCAN_ALLOW_WRITABLE : 0)};
+        (guarded ? STITCH_SCAN_GUARDED : 0) | (allow_writable ? STITCH_SCAN_ALLOW_WRITABLE : 0),
+        .xla_libraries = (const stitch_xla_library *const *)xla};
     stitch_registry *registry;
     stitch_error error;
     stitch_status status;
@@ -62,6 +70,7 @@ static PyObject *open_registry(PyObject *Py_UNUSED(module), PyObject *args) {
   }
   PyMem_Free(paths);
   PyMem_Free(plugins);
+  PyMem_Free(xla);
   return capsule;
 }
 

@@ -75,6 +75,6 @@ def get_library_dir() -> str:
 
 def __getattr__(name: str) -> ModuleType:
     """Imports a framework only for those who use it."""
-    if name in ("jax", "torch", "transforms"):
+    if name in ("jax", "torch", "transforms", "xla"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -73,9 +73,9 @@ class PluginFile:
 class Registry:
     """The plugins in `paths`, which are directories or files, and then in `search_path()`.
 
-    With `search=False`, only `paths` count. `linked` has capsules named `stitch_plugin`, which come
-    before all files. With `guarded`, each file is first tried in a child process. A registry never
-    changes: to scan again, make another.
+    With `search=False`, only `paths` count. `linked` has capsules named `stitch_plugin`, and each
+    `stitch_ffi.xla.Library`; they come before all files. With `guarded`, each file is first tried
+    in a child process. A registry never changes: to scan again, make another.
     """
 
     def __init__(
@@ -90,9 +90,11 @@ class Registry:
         self.paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
         self.linked = tuple(linked)
         places = self.paths + (search_path() if search else [])
+        plugins = tuple(each for each in self.linked if not hasattr(each, "xla_address"))
+        xla = tuple(each.xla_address for each in self.linked if hasattr(each, "xla_address"))
         with expecting_files(*places):
             self.handle = _core.open_registry(
-                tuple(map(os.fsencode, places)), self.linked, guarded, allow_writable
+                tuple(map(os.fsencode, places)), plugins, xla, guarded, allow_writable
             )
         self._handlers: dict[str, Handler] = {}
 

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Handlers written with XLA's C++ binding, against one jaxlib release for each version of its API.
+# Handlers written with XLA's C++ binding, against jaxlib releases of four versions of its API.
 # The headers come from PyPI, and are kept in the build tree.
 
 # shellcheck source=tests/runner/tap.sh
@@ -21,7 +21,7 @@ fetch() {
   include=$cache/$1/jaxlib/include
   [ -d "$include" ] && return
   "$python" -m pip download --quiet --disable-pip-version-check --retries 1 --no-deps \
-    --only-binary :all: --python-version 3.11 --dest . "jaxlib==$1" ||
+    --only-binary :all: --python-version 3.12 --dest . "jaxlib==$1" ||
     skip "jaxlib $1 cannot be downloaded"
   "$python" -c 'import sys, zipfile
 wheel = zipfile.ZipFile(sys.argv[1])
@@ -50,14 +50,17 @@ check_handlers() {
   compile -shared -fPIC -pthread -o plugins/libbinding.so "$here/binding.cc"
   cp "$here/binding.xla.json" plugins
   if [ "$2" = 1 ]; then sed -i '/"types"/d' plugins/binding.xla.json; fi
-  JAX_PLATFORMS=cpu "$python" -B "$here/compare.py" plugins
+  JAX_PLATFORMS=cpu "$python" -B "$here/compare.py" plugins "$2" >left-out
+  if [ -s left-out ]; then skip "$(cat left-out)"; fi
 }
 
 test_layout_of_api_0_1() { check_layout 0.4.38 1; }
 test_layout_of_api_0_2() { check_layout 0.9.0 2; }
 test_layout_of_api_0_3() { check_layout 0.10.2 3; }
+test_layout_of_api_0_5() { check_layout 0.12.1 5; }
 test_same_as_jax_with_api_0_1() { check_handlers 0.4.38 1; }
 test_same_as_jax_with_api_0_2() { check_handlers 0.9.0 2; }
 test_same_as_jax_with_api_0_3() { check_handlers 0.10.2 3; }
+test_same_as_jax_with_api_0_5() { check_handlers 0.12.1 5; }
 
 run_tests

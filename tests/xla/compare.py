@@ -1,8 +1,12 @@
-"""Runs the handlers of binding.cc in JAX, and through ffi-run, which has no Python in it."""
+"""Runs the handlers of binding.cc in JAX, and through ffi-run, which has no Python in it.
+
+If this JAX cannot take their version of the API, it says so, and NumPy alone is the reference.
+"""
 
 import ctypes
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +15,9 @@ import jax
 import numpy as np
 
 PLUGINS = Path(sys.argv[1]).resolve()
+MINOR = int(sys.argv[2])
+HEADER = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_text()
+JAX_TAKES_THEM = int(re.search(r"define XLA_FFI_API_MINOR (\d+)", HEADER)[1]) >= MINOR
 BUILD = Path(os.environ["STITCH_BUILD_DIR"])
 X = np.random.default_rng(0).normal(size=(5, 7)).astype(np.float32)
 LIKE_X = jax.ShapeDtypeStruct(X.shape, X.dtype)
@@ -44,17 +51,19 @@ def ffi_run(name, args, attrs, device="cpu"):
 
 def in_stitch(name, args, **attrs):
     done = ffi_run(name, args, attrs)
-    assert done.returncode == 0 and "refused" not in done.stderr, done.stderr
+    assert done.returncode == 0, done.stderr
+    assert "refused" not in done.stderr, done.stderr
     return np.load("y.npy")
 
 
 def in_jax(name, *args, result=LIKE_X, **attrs):
-    return np.asarray(jax.ffi.ffi_call(name, result)(*args, **attrs))
+    return lambda: np.asarray(jax.ffi.ffi_call(name, result)(*args, **attrs))
 
 
 def check(ours, theirs, expected):
-    np.testing.assert_array_equal(ours, theirs, strict=True)
     np.testing.assert_allclose(ours, expected, rtol=1e-5)
+    if theirs and JAX_TAKES_THEM:
+        np.testing.assert_array_equal(ours, theirs(), strict=True)
 
 
 def check_failure(name, words, **attrs):
@@ -62,8 +71,9 @@ def check_failure(name, words, **attrs):
     assert done.returncode == 1, done.stderr
     for word in (f"acme.{name}", "binding.xla.json", words):
         assert word in done.stderr, done.stderr
-    with np.testing.assert_raises_regex(Exception, words):
-        in_jax(name, X, **{key: np.float32(value) for key, value in attrs.items()})
+    if JAX_TAKES_THEM:
+        theirs = in_jax(name, X, **{key: np.float32(value) for key, value in attrs.items()})
+        np.testing.assert_raises_regex(Exception, words, theirs)
 
 
 @jax.jit
@@ -94,7 +104,10 @@ def check_stream():
         assert json.loads(Path("stats.json").read_text())["child_graphs"] == 1
 
 
-register()
+if JAX_TAKES_THEM:
+    register()
+else:
+    print(f"the results match NumPy, but JAX {jax.__version__} is too old to compare")
 np.save("x.npy", X)
 check(
     in_stitch("rms_norm", ["x"], eps=0.5),
@@ -102,8 +115,10 @@ check(
     X / np.sqrt((X * X).mean(-1, keepdims=True) + 0.5),
 )
 check_attributes()
-check(in_stitch("accumulate", ["x", "x", "x"]), np.asarray(accumulate(X)), 3 * X)
-check(in_stitch("offset", ["x"], base=3), in_jax("offset", X, base=np.float32(3)), X + 9)
+check(in_stitch("accumulate", ["x", "x", "x"]), lambda: np.asarray(accumulate(X)), 3 * X)
+# JAX 0.10 crashes on the state of version 0.1.
+offset = in_jax("offset", X, base=np.float32(3)) if MINOR > 1 else None
+check(in_stitch("offset", ["x"], base=3), offset, X + 9)
 check(in_stitch("square", ["x"]), in_jax("square", X), X * X)
 check(in_stitch("ordinal", []), in_jax("ordinal", result=jax.ShapeDtypeStruct([], "int32")), 100)
 check_failure("rms_norm", "eps is negative", eps=-1)
@@ -111,4 +126,4 @@ check_failure("fail_later", "it failed later")
 check_failure("mistaken", "Attribute name mismatch", epsilon=1)
 check_stream()
 # XLA has scratch memory only on GPUs.
-np.testing.assert_array_equal(in_stitch("reverse", ["x"]), X[::-1, ::-1])
+check(in_stitch("reverse", ["x"]), None, X[::-1, ::-1])

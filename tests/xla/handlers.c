@@ -108,6 +108,14 @@ xla_error *Unwilling(xla_frame *frame) {
   return xla_get_stream(frame, &stream);
 }
 
+static xla_error *find_none(const xla_frame *frame) {
+  xla_find_args args = {sizeof args, NULL, frame->context, 1, frame};
+  PASS_ON(frame->api->find_extension(&args));
+  xla_options_args asked = {sizeof asked, NULL, frame->context};
+  PASS_ON(frame->api->custom_options(&asked));
+  return args.found || asked.options->count ? xla_fail(frame->api, XLA_INTERNAL, "some") : NULL;
+}
+
 xla_error *Service(xla_frame *frame) {
   ANSWER_PROBE(frame, 0);
   const xla_api *api = frame->api;
@@ -121,6 +129,7 @@ xla_error *Service(xla_frame *frame) {
   if (!strcmp(name, "free")) return api->memory_free(&foreign);
   if (!strcmp(name, "run")) return api->run_id(&(xla_run_id_args){0});
   if (!strcmp(name, "data")) return api->user_data(&foreign);
+  if (!strcmp(name, "extensions and options")) return find_none(frame);
   if (!strcmp(name, "type")) return api->type_register(&(xla_type_register_args){0});
   if (!strcmp(name, "handler")) return api->handler_register(&foreign);
   return ((xla_error * (*const *)(void *)) api->internal)[20](frame->context);

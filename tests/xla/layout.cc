@@ -61,8 +61,6 @@ DTYPE(C128, C128);
 DTYPE(F8E4M3, F8E4M3FN);
 DTYPE(F8E5M2, F8E5M2);
 
-SAME(xla_extension, type, Extension_Base, type);
-SAME(xla_extension, next, Extension_Base, next);
 SAME(xla_version, major, Api_Version, major_version);
 SAME(xla_version, minor, Api_Version, minor_version);
 SAME(xla_buffer, dtype, Buffer, dtype);
@@ -101,8 +99,6 @@ SAME(xla_probe, metadata, Metadata_Extension, metadata);
 SAME(xla_error_create_args, message, Error_Create_Args, message);
 SAME(xla_error_create_args, code, Error_Create_Args, errc);
 SAME(xla_error_args, error, Error_Destroy_Args, error);
-SAME(xla_error_args, error, Error_GetMessage_Args, error);
-SAME(xla_error_args, message, Error_GetMessage_Args, message);
 SAME(xla_stream_args, context, Stream_Get_Args, ctx);
 SAME(xla_stream_args, stream, Stream_Get_Args, stream);
 SAME(xla_allocate_args, bytes, DeviceMemory_Allocate_Args, size);
@@ -121,11 +117,9 @@ SAME(xla_future_args, error, Future_SetError_Args, error);
 SAME(xla_api, version, Api, api_version);
 SAME(xla_api, internal, Api, internal_api);
 SERVICE(error_create, Error_Create);
-SERVICE(error_message, Error_GetMessage);
 SERVICE(error_destroy, Error_Destroy);
 SERVICE(handler_register, Handler_Register);
 SERVICE(stream, Stream_Get);
-SERVICE(user_data, ExecutionContext_Get);
 SERVICE(state_set, State_Set);
 SERVICE(state_get, State_Get);
 SERVICE(memory_allocate, DeviceMemory_Allocate);
@@ -150,6 +144,25 @@ SAME(xla_type_register_args, type, Type_Register_Args, type_id);
 SAME(xla_type_register_args, info, Type_Register_Args, type_info);
 SAME(xla_type_info, destroy, TypeInfo, deleter);
 SAME(xla_metadata, state_type, Metadata, state_type_id);
+#endif
+
+#if XLA_FFI_API_MINOR < 5
+SAME(xla_extension, type, Extension_Base, type);
+SAME(xla_extension, next, Extension_Base, next);
+SAME(xla_error_args, message, Error_GetMessage_Args, message);
+SERVICE(error_message, Error_GetMessage);
+SERVICE(user_data, ExecutionContext_Get);
+#else
+SAME(xla_extension, type, InternalExtension, type);
+SAME(xla_extension, next, InternalExtension, next);
+SAME(xla_error_args, message, Error_GetDetails_Args, message);
+SAME(xla_error_args, code, Error_GetDetails_Args, errc);
+SAME(xla_find_args, found, InvokeContext_FindExtension_Args, extension);
+SAME(xla_options_args, options, CustomOptions_Get_Args, attrs);
+SERVICE(error_message, Error_GetDetails);
+SERVICE(user_data, InvokeContext_Get);
+SERVICE(find_extension, InvokeContext_FindExtension);
+SERVICE(custom_options, CustomOptions_Get);
 #endif
 
 #if XLA_FFI_API_MINOR < 3

@@ -13,6 +13,7 @@ endif
 
 tests/xla/libhandlers.so: tests/xla/handlers.c tests/xla/handlers.h core/xla/abi.h
 	$(LINK_FIXTURE) -pthread -I$(srcdir) -I$(srcdir)/core $(srcdir)/tests/xla/handlers.c
+check_DATA += tests/xla/libhandlers.so
 CLEANFILES += tests/xla/libhandlers.so
 
 TESTS += tests/xla/binding.sh

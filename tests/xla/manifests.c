@@ -60,6 +60,7 @@ Test(manifests, that_are_malformed_tell_the_place_and_the_cause) {
       {MANIFEST("{'name': 'x.f'}"), "handler \"x.f\": it names no symbol"},
       {MANIFEST("{'name': 'x.f', 'cpu': 1}"), "expected a symbol"},
       {MANIFEST("{'name': 'x.f', 'cpu': {'prepare': 'Scale'}}"), "\"execute\" is missing"},
+      {MANIFEST("{'name': 'x.f', 'cuda': {'record': 'Scale'}}"), "record stage is not supported"},
       {HANDLER("'cpu': 'Scale'"), "\"cpu\" is repeated"},
       {HANDLER("'args': 'f32'"), "expected a list"},
       {HANDLER("\n'args': ['f32', 'f31']"), "line 2, column 17: handler \"x.f\": \"args\""},
@@ -102,8 +103,8 @@ Test(manifests, need_handlers_that_answer_with_a_known_version) {
         "Probeless", "no XLA FFI handler");
   FAILS(try_manifest(MANIFEST("{'name': 'x.f', 'cuda': 'Unwilling'}")), STITCH_INCOMPATIBLE,
         "cuda: Unwilling: the version probe failed");
-  seen.minor = 4;
-  FAILS(try_manifest(MANIFEST(SCALE)), STITCH_INCOMPATIBLE, "x.f", "0.4, expected 0.1 to 0.3");
+  seen.minor = 6;
+  FAILS(try_manifest(MANIFEST(SCALE)), STITCH_INCOMPATIBLE, "x.f", "0.6, expected 0.1 to 0.5");
   seen = (witness){.major = 1, .minor = 1};
   FAILS(try_manifest(MANIFEST(SCALE)), STITCH_INCOMPATIBLE, "version 1.1");
 }

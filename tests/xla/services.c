@@ -33,6 +33,7 @@ ON("cpu", services, what_is_not_there_gives_an_error_that_names_it) {
   FAILS(SERVICE("free"), STITCH_INVALID_ARGUMENT, "XLA_FFI_DeviceMemory_Free");
   FAILS(SERVICE("run"), STITCH_UNSUPPORTED, "XLA_FFI_RunId_Get");
   FAILS(SERVICE("data"), STITCH_UNSUPPORTED, "XLA_FFI_ExecutionContext_Get");
+  OK(SERVICE("extensions and options"));
   FAILS(SERVICE("type"), STITCH_UNSUPPORTED, "XLA_FFI_Type_Register");
   FAILS(SERVICE("handler"), STITCH_UNSUPPORTED, "XLA_FFI_Handler_Register");
   FAILS(SERVICE("internal"), STITCH_UNSUPPORTED, "XLA_FFI_InternalApi");
