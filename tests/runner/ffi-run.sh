@@ -176,6 +176,32 @@ test_bad_input_is_named_and_nothing_is_written() {
   [ ! -e out ]
 }
 
+test_the_wrong_option_points_to_the_right_one() {
+  scale_program
+  exits 1 run --input "$plain" --set n=1
+  holds stderr '"n" is a dimension, which takes --dim'
+  exits 1 run --input "$plain" --dim gain=1
+  holds stderr '"gain" is a parameter, which takes --set'
+  exits 1 run --input "$plain" --set x=1
+  holds stderr '"x" is an input, which takes --input'
+  exits 1 run --inputs "$plain"
+  holds stderr "did you mean --input NAME=FILE?"
+  exits 1 run --input "x=$files/mixed.safetensors"
+  holds stderr "this is a safetensors file; did you mean --inputs FILE?"
+}
+
+test_a_missing_input_lists_the_tensors_that_nothing_takes() {
+  identity_program halves 'f16[2]'
+  exits 1 run --inputs "$files/mixed.safetensors" --inputs "$files/unaligned.safetensors"
+  holds stderr 'missing input "halves" (f16[2])' 'no input takes: "empty", ' '"half"' " and 4 more"
+}
+
+test_a_program_with_no_outputs_says_so() {
+  echo '{"stitch": 1}' >p.json
+  exits 0 run
+  holds stderr "has no outputs"
+}
+
 test_wrong_usage_exits_with_2() {
   exits 2 "$tool"
   holds stderr "PROGRAM.json is missing" "usage: ffi-run"
@@ -273,6 +299,22 @@ for span in spans:
     assert span["name"] == "first" and span["tid"] in tracks, span
     assert span["ts"] >= 0 and span["dur"] >= 0, span
     assert span["args"] == {"call": 0, "handler": "math.scale", "metadata": {"note": $note}}, span
+END
+}
+
+test_trace_shows_the_metadata_of_the_program_and_its_arguments() {
+  cat >p.json <<END
+{"stitch": 1, "metadata": {"model": "m"}, "outputs": ["y", "z"],
+ "inputs": [{"name": "x", "type": "f32[2,3,4]", "metadata": {"role": "\"in\""}}],
+ "calls": [{"handler": "math.neg", "args": ["x"],
+            "results": [{"name": "y", "metadata": {"role": "out"}}]},
+           {"handler": "math.neg", "args": ["x"], "results": ["z"]}]}
+END
+  exits 0 run --input "$plain" --trace trace.json
+  python_checks trace.json <<END
+marks = [(e["cat"], e["name"], e["args"]["metadata"]) for e in data["traceEvents"] if e["ph"] == "i"]
+assert marks == [("program", "program", {"model": "m"}), ("input", "x", {"role": '"in"'}),
+                 ("output", "y", {"role": "out"})], marks
 END
 }
 

@@ -104,6 +104,8 @@ static void report(const tool *t, const job *j, observations *seen) {
   bool summarise = !r->output_dir && !is_dash(r->stats_path) && !is_dash(r->trace_path);
   for (size_t i = 0; summarise && i < j->value_count; i++)
     if (is_result(j, &j->values[i])) print_summary(j->values[i].item.name, &j->values[i].host);
+  if (j->value_count == j->input_count && !r->save_mutated)
+    tool_note(t, "the program has no outputs; --save-mutated gives the inputs that it writes");
   if (r->repeat > 1)
     tool_note(t, "%" PRId64 " launches, median %s", r->repeat,
               amount_of_time(timings_median(&seen->launches)).text);

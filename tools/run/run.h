@@ -43,7 +43,10 @@ static inline bool is_on_cpu(const job *j) {
 /* execute.c: all the steps, for a request whose syntax has been checked. */
 stitch_status execute(tool *t, const request *r);
 
-/* settings.c: --set and --dim, once the inputs are bound. */
+/* settings.c */
+/* As stitch_program_find. A name of another kind gets the option that sets it. */
+stitch_status find_setting(const job *j, stitch_part part, const char *name, size_t *out_index);
+/* --set and --dim, once the inputs are bound. */
 stitch_status apply_settings(job *j);
 
 /* inputs.c: fills `host` and `path` of each input. */

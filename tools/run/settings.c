@@ -42,12 +42,27 @@ static stitch_status check_against_inputs(const job *j, const char *dim, int64_t
   return STITCH_OK;
 }
 
+stitch_status find_setting(const job *j, stitch_part part, const char *name, size_t *out_index) {
+  static const struct {
+    stitch_part part;
+    const char *kind, *option;
+  } kinds[] = {{STITCH_INPUTS, "an input", "--input"},
+               {STITCH_PARAMS, "a parameter", "--set"},
+               {STITCH_DIMS, "a dimension", "--dim"}};
+  stitch_status status = stitch_program_find(j->program, part, name, out_index, j->error);
+  for (size_t i = 0, index; status != STITCH_OK && i < sizeof kinds / sizeof *kinds; i++)
+    if (stitch_program_find(j->program, kinds[i].part, name, &index, NULL) == STITCH_OK)
+      return FAILURE(j->error, status, "\"%s\" is %s, which takes %s", name, kinds[i].kind,
+                     kinds[i].option);
+  return status;
+}
+
 static stitch_status apply(job *j, stitch_part part, const char *assignment) {
   char name[NAME_CAPACITY];
   const char *text = tool_split_assignment(assignment, name, sizeof name);
   size_t index;
   stitch_item item = {.size = sizeof item};
-  RETURN_IF_FAILED(stitch_program_find(j->program, part, name, &index, j->error));
+  RETURN_IF_FAILED(find_setting(j, part, name, &index));
   RETURN_IF_FAILED(stitch_program_item(j->program, part, index, &item, j->error));
   RETURN_IF_FAILED(parse_scalar(text, &item.value, j->error));
   if (part == STITCH_PARAMS)

@@ -97,13 +97,35 @@ static stitch_status write_call(FILE *stream, const stitch_program *program, siz
   return STITCH_OK;
 }
 
+/* A mark at the start of the timeline, since a viewer shows only what an event carries. */
+static void write_mark(FILE *stream, const char *kind, const char *name, const stitch_pair *pairs) {
+  if (!pairs->key) return;
+  fputs(",\n{\"ph\":\"i\",\"s\":\"p\",\"pid\":1,\"tid\":1,\"ts\":0", stream);
+  write_pair(stream, ",", "cat", kind);
+  write_pair(stream, ",", "name", name);
+  fputs(",\"args\":{\"metadata\":", stream);
+  write_metadata(stream, pairs);
+  fputs("}}", stream);
+}
+
+static stitch_status write_marks(FILE *stream, const stitch_program *program, stitch_part part,
+                                 const char *kind, stitch_error *error) {
+  for (size_t i = 0; i < stitch_program_count(program, part); i++) {
+    stitch_item item = {.size = sizeof item};
+    RETURN_IF_FAILED(stitch_program_item(program, part, i, &item, error));
+    write_mark(stream, kind, item.name, item.metadata);
+  }
+  return STITCH_OK;
+}
+
 stitch_status trace_write(const trace *t, const stitch_program *program, FILE *stream,
                           stitch_error *error) {
-  fputs("{\"displayTimeUnit\":\"ns\",\"otherData\":", stream);
-  write_metadata(stream, stitch_program_metadata(program, NULL));
-  fputs(",\"traceEvents\":[\n"
+  fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n"
         "{\"ph\":\"M\",\"pid\":1,\"name\":\"process_name\",\"args\":{\"name\":\"ffi-run\"}}",
         stream);
+  write_mark(stream, "program", "program", stitch_program_metadata(program, NULL));
+  RETURN_IF_FAILED(write_marks(stream, program, STITCH_INPUTS, "input", error));
+  RETURN_IF_FAILED(write_marks(stream, program, STITCH_OUTPUTS, "output", error));
   for (size_t worker = 0; worker < t->workers; worker++) {
     /* Perfetto takes thread 0 for the kernel's idle task. */
     size_t thread = worker + 1;
