@@ -133,6 +133,10 @@ test_takes_a_plugins_name_and_suggests_near_names() {
   lacks stdout math.
   exits 1 inspect ways.hots
   holds stderr 'did you mean "ways.host"'
+  lacks stderr ./
+  mkdir plugins
+  exits 1 inspect plugins
+  holds stderr "write ./plugins"
 }
 
 test_lists_what_a_program_needs_with_no_plugin_at_hand() {
@@ -226,6 +230,17 @@ test_refuses_a_bad_program_file() {
   program "$(call ways.recorded q y)"
   exits 1 inspect p.json
   holds stderr p.json '"q"'
+  truncate -s 257M huge.json
+  exits 1 inspect huge.json
+  holds stderr huge.json "256 MiB"
+}
+
+test_does_not_blame_the_handlers_for_a_mistake_in_the_program() {
+  program "$(call ways.recorded x a)" "$(call ways.recorded a y '"attrs": {"colour": 1}')"
+  exits 1 inspect p.json
+  row "ways.recorded 1 2 ok .*" "0 unknown unknown a = .*"
+  lacks stdout unavailable
+  holds stderr '"colour"'
 }
 
 test_has_help_and_a_version_and_refuses_wrong_usage() {

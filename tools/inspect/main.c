@@ -7,6 +7,7 @@
 #include "tools/inspect/program.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 typedef struct settings {
   bool json, dot;
@@ -47,8 +48,11 @@ static stitch_status show_name(tool *t, const char *name) {
     if (file->plugin && !strcmp(file->plugin->name, name))
       return show(t->user, NULL, (listing){t->registry, file}, &t->error);
   const stitch_handler *handler;
-  STITCH__TRY(stitch_registry_find(t->registry, name, &handler, &t->error));
-  return show(t->user, handler, (listing){0}, &t->error);
+  stitch_status status = stitch_registry_find(t->registry, name, &handler, &t->error);
+  if (status == STITCH_OK) return show(t->user, handler, (listing){0}, &t->error);
+  if (access(name, F_OK) == 0)
+    stitch__append(&t->error, "; for the file or directory of that name, write ./%s", name);
+  return status;
 }
 
 /* A script gets the report on a refused file too. */

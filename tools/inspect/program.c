@@ -1,7 +1,7 @@
 #include "tools/inspect/program.h"
-#include "base/files.h"
 #include "base/status.h"
 #include "record/entry.h"
+#include "tools/common/in_file.h"
 #include "tools/inspect/report.h"
 
 #include <stdlib.h>
@@ -10,8 +10,7 @@ typedef struct inspection {
   const program_request *request;
   stitch_registry *registry;
   stitch__arena arena;
-  char *text;
-  size_t length;
+  in_file file; /* read once, since it is parsed twice and may be a pipe */
   stitch_program *saved, *upgraded;
   graph graph;
   report report;
@@ -30,6 +29,11 @@ way way_of(const stitch__handler *handler, bool on_cuda) {
   return (way){entries[stitch__reason_entry(reason)], stitch__reason_text(reason)};
 }
 
+way way_of_call(const report *r, const stitch__call *call, bool on_cuda) {
+  if (r->is_checked) return way_of(call->handler, on_cuda);
+  return (way){"unknown", "the program could not be loaded"};
+}
+
 const char *type_of_value(const stitch__value *value, stitch__text *buffer) {
   if (value->kind == STITCH__INPUT) return value->declared;
   if (!value->dtype) return "?";
@@ -42,24 +46,11 @@ const char *name_of_value(const stitch_program *program, uint32_t value) {
   return value == STITCH__NONE ? "" : program->values.items[value].name;
 }
 
-/* Read once, since it is parsed twice and may be a pipe. A NUL ends it, and fails the parse. */
-static stitch_status read_text(inspection *in, stitch_error *error) {
-  const char *path = in->request->path;
-  FILE *file = fopen(path, "rbe");
-  if (!file) return stitch__file_failed("open", path, error);
-  size_t capacity = 0;
-  ssize_t length = getdelim(&in->text, &capacity, '\0', file);
-  stitch_status status =
-      length < 0 && !feof(file) ? stitch__file_failed("read", path, error) : STITCH_OK;
-  fclose(file);
-  in->length = length < 0 ? 0 : (size_t)length;
-  return status;
-}
-
 static stitch_status parse(const inspection *in, stitch_registry *registry,
                            stitch_program **out_program, stitch_error *error) {
-  stitch_status status = stitch_program_parse(registry, in->length ? in->text : "", in->length,
-                                              NULL, out_program, error);
+  const char *text = in->file.length ? (const char *)in->file.bytes : "";
+  stitch_status status =
+      stitch_program_parse(registry, text, in->file.length, NULL, out_program, error);
   if (status != STITCH_OK) stitch__prefix(error, "%s", in->request->path);
   return status;
 }
@@ -121,6 +112,7 @@ static stitch_status upgrade_and_plan(inspection *in, stitch_error *error) {
   in->report.program = in->saved;
   STITCH__TRY(parse(in, in->registry, &in->upgraded, error));
   in->report.program = in->upgraded;
+  in->report.is_checked = true;
   stitch_status frozen = stitch__program_freeze(in->upgraded, error);
   if (frozen == STITCH_NOT_FOUND && in->request->form != FORM_DOT) {
     in->report.problem = "some handlers are not at hand";
@@ -152,7 +144,7 @@ static stitch_status show_report(const inspection *in, stitch_error *error) {
 }
 
 static stitch_status inspect(inspection *in, stitch_error *error) {
-  STITCH__TRY(read_text(in, error));
+  STITCH__TRY(in_file_open(&in->file, in->request->path, error));
   STITCH__TRY(parse_as_saved(in, error));
   STITCH__TRY(gather_needs(in, error));
   stitch_status status = upgrade_and_plan(in, &in->problem);
@@ -169,6 +161,6 @@ stitch_status program_show(stitch_registry *registry, const program_request *req
   stitch_program_release(in.saved);
   stitch_program_release(in.upgraded);
   stitch__arena_free(&in.arena);
-  free(in.text);
+  in_file_close(&in.file);
   return status;
 }

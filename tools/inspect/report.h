@@ -18,7 +18,8 @@ typedef struct need {
 
 typedef struct report {
   const char *path;
-  const stitch_program *program; /* upgraded if that could be done, else as it was saved */
+  const stitch_program *program;
+  bool is_checked; /* against the plugins at hand, and upgraded; else it is as it was saved */
   const need *needs;
   size_t need_count;
   const graph *graph;  /* NULL unless the program can be planned */
@@ -27,11 +28,12 @@ typedef struct report {
 
 /* How a call enters the graph of one platform. */
 typedef struct way {
-  const char *entry; /* "recorded", "captured", "host", "split" or "unavailable" */
+  const char *entry; /* "recorded", "captured", "host", "split", "unavailable" or "unknown" */
   const char *reason;
 } way;
 
 way way_of(const stitch__handler *handler, bool on_cuda);
+way way_of_call(const report *r, const stitch__call *call, bool on_cuda);
 /* The type of an input as it was declared, that of any other value at the bounds, or "?". */
 const char *type_of_value(const stitch__value *value, stitch__text *buffer);
 /* "" for one that is left out. */

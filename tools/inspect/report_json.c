@@ -59,7 +59,8 @@ static void write_way(json_out *out, const char *platform, way w) {
   out_close(out, '}');
 }
 
-static void write_calls(json_out *out, const stitch_program *program) {
+static void write_calls(json_out *out, const report *r) {
+  const stitch_program *program = r->program;
   out_open(out, "calls", '[', MANY_LINES);
   for (size_t i = 0; i < program->calls.count; i++) {
     const stitch__call *call = &program->calls.items[i];
@@ -71,8 +72,8 @@ static void write_calls(json_out *out, const stitch_program *program) {
     write_names(out, "results", program, call->values + call->operand_count, call->result_count);
     write_attrs(out, "attrs", call->attrs, call->attr_count);
     out_pairs(out, "metadata", call->metadata);
-    write_way(out, "cpu", way_of(call->handler, false));
-    write_way(out, "cuda", way_of(call->handler, true));
+    write_way(out, "cpu", way_of_call(r, call, false));
+    write_way(out, "cuda", way_of_call(r, call, true));
     out_close(out, '}');
   }
   out_close(out, ']');
@@ -124,7 +125,7 @@ void report_write(json_out *out, const report *r) {
   write_names(out, "inputs", program, program->inputs.items, program->inputs.count);
   write_names(out, "outputs", program, program->outputs.items, program->outputs.count);
   write_values(out, program);
-  write_calls(out, program);
+  write_calls(out, r);
   if (r->graph) {
     write_graph(out, program, r->graph);
     write_memory(out, r->graph);

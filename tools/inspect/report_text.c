@@ -20,6 +20,7 @@ static void print_summary(page *p, const report *r) {
     page_cell(p, "%s, up to %lld", program->dims.items[i].name,
               (long long)program->dims.items[i].bound);
   }
+  if (program->dims.count) page_field(p, "sizes", "are shown at these bounds");
   for (size_t i = 0; i < program->params.count; i++) {
     page_row(p, "parameter");
     page_cell(p, "%s = ", program->params.items[i].name);
@@ -92,13 +93,14 @@ static void add_call(page *p, const stitch_program *program, const stitch__call 
   fputc(')', p->stream);
 }
 
-static void print_calls(page *p, const stitch_program *program) {
+static void print_calls(page *p, const report *r) {
+  const stitch_program *program = r->program;
   page_section(p, "Calls", STITCH_NAMES("#", "CPU", "CUDA", "CALL"));
   for (size_t i = 0; i < program->calls.count; i++) {
     const stitch__call *call = &program->calls.items[i];
     page_row(p, "%zu", i);
-    page_cell(p, "%s", way_of(call->handler, false).entry);
-    page_cell(p, "%s", way_of(call->handler, true).entry);
+    page_cell(p, "%s", way_of_call(r, call, false).entry);
+    page_cell(p, "%s", way_of_call(r, call, true).entry);
     add_call(p, program, call);
     add_pairs(p, call->metadata);
   }
@@ -160,7 +162,7 @@ void report_print(page *p, const report *r) {
   print_summary(p, r);
   print_needs(p, r);
   print_values(p, r->program);
-  print_calls(p, r->program);
+  print_calls(p, r);
   print_ways(p, r->program);
   if (!r->graph) return;
   print_graph(p, r->graph);
