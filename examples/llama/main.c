@@ -28,26 +28,28 @@ typedef struct session {
   timings launches, runs;
 } session;
 
+/* Takes "1,2", and also "1 2" as --ids prints and "[1, 2]" as Python does. */
 static int parse_prompt(tool *t, const char *list, llama_sequence *sequence) {
   const session *s = t->user;
-  /* An id and its comma take at least two characters. */
+  /* An id and its separator take at least two characters. */
   sequence->tokens = calloc(strlen(list) / 2 + 1 + (s->steps < 0 ? DEFAULT_STEPS : s->steps),
                             sizeof *sequence->tokens);
   if (!sequence->tokens) return tool_fail(t, "out of memory");
-  for (const char *at = list;; at++) {
-    const size_t length = strcspn(at, ",");
+  for (const char *at = list + strspn(list, " [");;) {
+    const size_t length = strcspn(at, ", ]");
     char word[24] = "";
     int64_t id;
     if (length < sizeof word) memcpy(word, at, length);
     if (!tool_parse_integer(word, INT64_MIN, INT64_MAX, &id))
-      return tool_usage_error(t, "--prompt-ids is '%s', expected integers with commas between",
-                              list);
+      return tool_usage_error(t, "--prompt-ids is '%s', expected token ids such as 1,2,3", list);
     if (id < 0 || id >= s->config.vocabulary)
       return tool_fail(t, "the token id %s is out of range, expected 0 to %d", word,
                        s->config.vocabulary - 1);
     sequence->tokens[sequence->prompt_length++] = (int32_t)id;
     at += length;
-    if (!*at) return TOOL_OK;
+    if (!at[strspn(at, " ]")]) return TOOL_OK;
+    at += *at == ',';
+    at += strspn(at, " ");
   }
 }
 
@@ -139,7 +141,9 @@ static stitch_status save_stats(session *s, stitch_error *error) {
 static stitch_status open_registry(tool *t) {
   if (!getenv("STITCH_PLUGIN_PATH") && setenv("STITCH_PLUGIN_PATH", BUILT_PLUGINS, 0) != 0)
     return FAILURE(&t->error, STITCH_FAILED, "STITCH_PLUGIN_PATH: %s", strerror(errno));
-  return tool_open_registry(t, 0);
+  RETURN_IF_FAILED(tool_open_registry(t, STITCH_SCAN_GUARDED));
+  tool_note_refused_files(t);
+  return STITCH_OK;
 }
 
 static int run(tool *t) {

@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#define EXPECTED "expected the list of plugins that `ffi-inspect --json` prints"
+
 /* 0 unless the member is a version. */
 static uint32_t version_at(const json_t *handler, const char *key) {
   json_int_t version = json_integer_value(json_object_get(handler, key));
@@ -16,7 +18,7 @@ static stitch_status parse(const in_file *file, json_t **out_json, stitch_error 
   *out_json = json_loadb(file->length ? (const char *)file->bytes + mark : "", file->length - mark,
                          JSON_REJECT_DUPLICATES, &failure);
   if (*out_json) return STITCH_OK;
-  return FAILURE(error, STITCH_INVALID_ARGUMENT, "line %d, column %d: %s", failure.line,
+  return FAILURE(error, STITCH_INVALID_ARGUMENT, "line %d, column %d: %s; " EXPECTED, failure.line,
                  failure.column, failure.text);
 }
 
@@ -35,8 +37,7 @@ static stitch_status add_handlers(deployment *there, const json_t *plugin, stitc
 static stitch_status add_plugins(deployment *there, const json_t *json, stitch_error *error) {
   const json_t *plugins = json_object_get(json, "plugins");
   if (version_at(json, "stitch_inspect") != 1 || !json_is_array(plugins))
-    return FAILURE(error, STITCH_INVALID_ARGUMENT,
-                   "expected the list of plugins that `ffi-inspect --json` prints");
+    return FAILURE(error, STITCH_INVALID_ARGUMENT, EXPECTED);
   there->handlers = json_object();
   if (!there->handlers) return OUT_OF_MEMORY(error);
   for (size_t i = 0; i < json_array_size(plugins); i++)

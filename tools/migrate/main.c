@@ -161,7 +161,7 @@ static int run(tool *t) {
       !j->is_dry_run && (!strcmp(j->output_path, "-") || !strcmp(j->output_path, "/dev/stdout"));
   j->report = prints_program ? stderr : stdout;
 
-  TOOL_TRY(t, tool_open_registry(t, 0));
+  TOOL_TRY(t, tool_open_registry(t, STITCH_SCAN_GUARDED));
   tool_note_refused_files(t);
   if (j->deployment_path) TOOL_TRY(t, target_deployment(t, j));
   stitch_status status = migrate(t, j);
