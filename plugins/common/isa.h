@@ -19,6 +19,11 @@ enum isa { ISA_PORTABLE, ISA_AVX2, ISA_AVX512, ISA_COUNT };
   { name##_portable }
 #endif
 
+static inline const char *isa_name(enum isa isa) {
+  static const char *const names[ISA_COUNT] = {"portable", "avx2", "avx512"};
+  return names[isa];
+}
+
 static inline enum isa isa_best(void) {
 #ifdef __x86_64__
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return ISA_PORTABLE;
@@ -35,12 +40,11 @@ static inline enum isa isa_best(void) {
 static inline stitch_status isa_open_device(const void *data, const stitch_device_info *device,
                                             void **out_state, stitch_error *error) {
   (void)data, (void)device;
-  static const char *const names[ISA_COUNT] = {"portable", "avx2", "avx512"};
   uintptr_t isa = isa_best();
   const char *wanted = getenv("STITCH_CPU_ISA");
   if (wanted && *wanted) {
     uintptr_t cap = 0;
-    while (cap < ISA_COUNT && strcmp(wanted, names[cap]) != 0)
+    while (cap < ISA_COUNT && strcmp(wanted, isa_name((enum isa)cap)) != 0)
       cap++;
     if (cap == ISA_COUNT)
       return stitch_fail(error, STITCH_INVALID_ARGUMENT,

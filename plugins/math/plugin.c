@@ -15,6 +15,6 @@ stitch_status record_kernel(stitch_recorder *recorder, const char *name, uint32_
 #define LIST_BOTH(id) LIST(id) LIST(id##_grad)
 static const stitch_handler *const handlers[] = {MATH_HANDLERS(LIST_BOTH, LIST) NULL};
 
-STITCH_EXPORT_PLUGIN(STITCH_PLUGIN("math", .version = "1.0.0",
+STITCH_EXPORT_PLUGIN(STITCH_PLUGIN("math", .version = PACKAGE_VERSION,
                                    .doc = "Elementwise functions, reductions and data movement.",
                                    .handlers = handlers, .open_device = isa_open_device));

@@ -135,7 +135,7 @@ static stitch_status record(const stitch_call *call, stitch_recorder *recorder,
 const stitch_handler nn_attention = {
     .size = sizeof nn_attention,
     .name = "nn.attention",
-    .doc = "Stores k and v in the caches, then lets each row of q attend up to its own position",
+    .doc = "Stores k and v in the caches, then lets each row of q attend up to its own position.",
     .operands =
         STITCH_OPERANDS(STITCH_OPERAND("q", STITCH_F32, STITCH_RANK(3)),
                         STITCH_OPERAND("k", STITCH_F32, STITCH_RANK(3)),

@@ -40,7 +40,7 @@ static stitch_status record(const stitch_call *call, stitch_recorder *recorder,
 const stitch_handler nn_embedding = {
     .size = sizeof nn_embedding,
     .name = "nn.embedding",
-    .doc = "The row of weight [vocabulary, width] for each of the ids",
+    .doc = "The row of weight [vocabulary, width] for each of the ids.",
     .operands = STITCH_OPERANDS(STITCH_OPERAND("ids", INDEX_DTYPES),
                                 STITCH_OPERAND("weight", WEIGHT_DTYPES, STITCH_RANK(2))),
     .results = STITCH_OPERANDS(STITCH_OPERAND("y", STITCH_F32)),

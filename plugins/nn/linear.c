@@ -8,13 +8,15 @@ enum { PANEL = 64, BAND = 16 };
 
 static stitch_status infer(const stitch_call *call, stitch_type *results, stitch_error *error) {
   const DLTensor *x = call->operands[X], *weight = call->operands[WEIGHT];
-  const int64_t shape[] = {weight->shape[0], nn_width(x)};
+  const int64_t outputs = weight->shape[0], inputs = nn_width(x);
   results[0] = stitch_type_of(x);
-  results[0].shape[x->ndim - 1] = shape[0];
-  stitch_status status =
-      nn_expect_shape(weight, "weight", 2, shape, "to match the last axis of x", error);
-  if (status) return status;
-  return nn_expect_shape(call->operands[BIAS], "bias", 1, shape, "to match the rows of weight",
+  results[0].shape[x->ndim - 1] = outputs;
+  if (weight->shape[1] != inputs)
+    return stitch_fail(
+        error, STITCH_TYPE_MISMATCH,
+        "weight has the shape %s, expected [outputs,%" PRId64 "] to match the last axis of x%s",
+        shape_text(2, weight->shape).text, inputs, outputs == inputs ? "; is it transposed?" : "");
+  return nn_expect_shape(call->operands[BIAS], "bias", 1, &outputs, "to match the rows of weight",
                          error);
 }
 
@@ -152,7 +154,7 @@ static stitch_status record_grad(const stitch_call *call, stitch_recorder *recor
 const stitch_handler nn_linear = {
     .size = sizeof nn_linear,
     .name = "nn.linear",
-    .doc = "Multiplies x [..., inputs] by the transpose of weight [outputs, inputs], and adds bias",
+    .doc = "x [..., inputs] times the transpose of weight [outputs, inputs], plus bias.",
     .operands = STITCH_OPERANDS(FORWARD_OPERANDS(STITCH_DIFFERENTIABLE)),
     .results = STITCH_OPERANDS(STITCH_OPERAND("y", STITCH_F32)),
     .infer = infer,
@@ -169,7 +171,7 @@ const stitch_handler nn_linear = {
 const stitch_handler nn_linear_grad = {
     .size = sizeof nn_linear_grad,
     .name = "nn.linear_grad",
-    .doc = "The gradient of nn.linear",
+    .doc = "The gradient of nn.linear.",
     .operands = STITCH_OPERANDS(FORWARD_OPERANDS(0), STITCH_OPERAND("y", STITCH_F32),
                                 STITCH_OPERAND("dy", STITCH_F32)),
     .results =

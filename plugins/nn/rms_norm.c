@@ -78,7 +78,7 @@ static const stitch_attr_spec *const attrs[] = {
 const stitch_handler nn_rms_norm = {
     .size = sizeof nn_rms_norm,
     .name = "nn.rms_norm",
-    .doc = "Divides x by its root mean square along the last axis, and multiplies by weight",
+    .doc = "Divides x by its root mean square along the last axis, and multiplies by weight.",
     .operands = STITCH_OPERANDS(FORWARD_OPERANDS(STITCH_DIFFERENTIABLE)),
     .results = STITCH_OPERANDS(STITCH_OPERAND("y", STITCH_F32, .reuses = "x")),
     .attrs = attrs,
@@ -96,7 +96,7 @@ const stitch_handler nn_rms_norm = {
 const stitch_handler nn_rms_norm_grad = {
     .size = sizeof nn_rms_norm_grad,
     .name = "nn.rms_norm_grad",
-    .doc = "The gradient of nn.rms_norm",
+    .doc = "The gradient of nn.rms_norm.",
     .operands = STITCH_OPERANDS(FORWARD_OPERANDS(0), STITCH_OPERAND("y", STITCH_F32),
                                 STITCH_OPERAND("dy", STITCH_F32)),
     .results = STITCH_OPERANDS(STITCH_OPERAND("dx", STITCH_F32, .reuses = "dy"),

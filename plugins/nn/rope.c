@@ -57,7 +57,7 @@ static stitch_status record(const stitch_call *call, stitch_recorder *recorder,
 const stitch_handler nn_rope = {
     .size = sizeof nn_rope,
     .name = "nn.rope",
-    .doc = "Rotary embedding: turns the pairs in each head of x [..., heads, size] by position",
+    .doc = "Rotary embedding: turns the pairs in each head of x [..., heads, size] by position.",
     .operands =
         STITCH_OPERANDS(STITCH_OPERAND("x", STITCH_F32, STITCH_RANKS_FROM(2)),
                         STITCH_OPERAND("positions", INDEX_DTYPES),

@@ -57,7 +57,7 @@ static const stitch_attr_spec *const attrs[] = {
 const stitch_handler nn_softmax = {
     .size = sizeof nn_softmax,
     .name = "nn.softmax",
-    .doc = "The exponential of x, scaled to sum to 1 along an axis",
+    .doc = "The exponential of x, scaled to sum to 1 along an axis.",
     .operands = STITCH_OPERANDS(
         STITCH_OPERAND("x", STITCH_F32, STITCH_RANKS_FROM(1), STITCH_DIFFERENTIABLE)),
     .results = STITCH_OPERANDS(STITCH_OPERAND("y", STITCH_F32, .reuses = "x")),
@@ -75,7 +75,7 @@ const stitch_handler nn_softmax = {
 const stitch_handler nn_softmax_grad = {
     .size = sizeof nn_softmax_grad,
     .name = "nn.softmax_grad",
-    .doc = "The gradient of nn.softmax",
+    .doc = "The gradient of nn.softmax.",
     .operands = STITCH_OPERANDS(STITCH_OPERAND("x", STITCH_F32, STITCH_RANKS_FROM(1)),
                                 STITCH_OPERAND("y", STITCH_F32), STITCH_OPERAND("dy", STITCH_F32)),
     .results = STITCH_OPERANDS(STITCH_OPERAND("dx", STITCH_F32, .reuses = "dy")),

@@ -3,16 +3,6 @@
 bool skewed;
 static uint64_t seed = 1;
 
-void run_on_isa(enum isa isa, void (*body)(fixture *)) {
-  static const char *const names[] = {"portable", "avx2", "avx512"};
-  if (isa > isa_best()) cr_skip_test("this CPU lacks %s", names[isa]);
-  setenv("STITCH_CPU_ISA", names[isa], 1);
-  stitch_call call = {0};
-  OK(isa_open_device(NULL, NULL, &call.device_state, &last_error));
-  cr_assert_eq(isa_of(&call), isa);
-  fixture_run("cpu", NULL, body);
-}
-
 stitch_status invoke(fixture *f, const char *handler, const char *suffix,
                      const DLTensor *const *operands, const DLTensor *const *results,
                      const stitch_attr *attrs) {

@@ -5,28 +5,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "plugins/common/isa.h"
-#include "tests/support/support.h"
+#include "tests/support/each_isa.h"
 
-/* A test for each instruction set of the CPU, and one for CUDA. The body gets `fixture *f`. */
-#define TEST_ON_EACH(suite, name)                                                                  \
-  static void suite##_##name##_body(fixture *f);                                                   \
-  Test(suite, name##_portable) {                                                                   \
-    run_on_isa(ISA_PORTABLE, suite##_##name##_body);                                               \
-  }                                                                                                \
-  Test(suite, name##_avx2) {                                                                       \
-    run_on_isa(ISA_AVX2, suite##_##name##_body);                                                   \
-  }                                                                                                \
-  Test(suite, name##_avx512) {                                                                     \
-    run_on_isa(ISA_AVX512, suite##_##name##_body);                                                 \
-  }                                                                                                \
-  Test(suite, name##_cuda) {                                                                       \
-    fixture_run("cuda", NULL, suite##_##name##_body);                                              \
-  }                                                                                                \
-  static void suite##_##name##_body(fixture *f)
-void run_on_isa(enum isa isa, void (*body)(fixture *));
-
-#define COUNT(array) (sizeof(array) / sizeof(array)[0])
 #define INTS(name, ...)                                                                            \
   STITCH_INTS(name, ((const int64_t[]){__VA_ARGS__}), COUNT(((const int64_t[]){__VA_ARGS__})))
 

@@ -76,7 +76,7 @@ static void check(fixture *f, problem p) {
   expect_close(y, reference_attend(&p, keys, values), 1);
 }
 
-TEST_EVERYWHERE(attention, matches_the_reference) {
+TEST_ON_EACH(attention, matches_the_reference) {
   const sizes cases[] = {{0, 2, 1, 4, 2, 3},  {0, 2, 1, 4, 0, 0},   {2, 0, 0, 4, 2, 3},
                          {2, 0, 1, 4, 2, 3},  {2, 2, 1, 0, 2, 3},   {1, 1, 1, 1, 1, 1},
                          {3, 8, 4, 8, 3, 70}, {2, 9, 3, 19, 4, 37}, {2, 7, 1, 64, 2, 21},
@@ -89,7 +89,7 @@ TEST_EVERYWHERE(attention, matches_the_reference) {
   }
 }
 
-TEST_EVERYWHERE(attention, long_contexts) {
+TEST_ON_EACH(attention, long_contexts) {
   for (int64_t size = 8; size <= 24; size += 16) {
     problem p = problem_new((sizes){3, 2, 1, size, 3, 5000}, false);
     p.operands[POSITIONS]->at[0] = (double)p.n.capacity - 1;
@@ -98,7 +98,7 @@ TEST_EVERYWHERE(attention, long_contexts) {
   }
 }
 
-TEST_EVERYWHERE(attention, a_prompt_sees_its_earlier_rows_and_nothing_later) {
+TEST_ON_EACH(attention, a_prompt_sees_its_earlier_rows_and_nothing_later) {
   problem p = problem_new((sizes){35, 4, 2, 8, 2, 40}, true);
   for (int64_t row = 0; row < p.n.rows; row++) {
     p.operands[POSITIONS]->at[row] = (double)(p.n.rows - 1 - row);
@@ -109,11 +109,11 @@ TEST_EVERYWHERE(attention, a_prompt_sees_its_earlier_rows_and_nothing_later) {
   check(f, p);
 }
 
-TEST_EVERYWHERE(attention, the_last_row_for_a_place_stays) {
+TEST_ON_EACH(attention, the_last_row_for_a_place_stays) {
   check(f, problem_new((sizes){70, 2, 2, 5, 2, 3}, true));
 }
 
-TEST_EVERYWHERE(attention, infinities_and_nans) {
+TEST_ON_EACH(attention, infinities_and_nans) {
   for (int operand = Q; operand <= VALUES; operand++) {
     problem p = problem_new((sizes){4, 4, 2, 6, 4, 9}, false);
     with_specials(p.operands[operand], operand < KEYS ? 11 : 61);
@@ -128,7 +128,7 @@ TEST_EVERYWHERE(attention, infinities_and_nans) {
   check(f, p);
 }
 
-TEST_EVERYWHERE(attention, a_place_outside_the_caches_is_named) {
+TEST_ON_EACH(attention, a_place_outside_the_caches_is_named) {
   const struct {
     int operand;
     const char *index, *limit, *word;

@@ -17,7 +17,7 @@ static void check(fixture *f, array *ids, array *weight) {
   expect_equal(y, expected);
 }
 
-TEST_EVERYWHERE(embedding, copies_rows_exactly) {
+TEST_ON_EACH(embedding, copies_rows_exactly) {
   /* Ids, vocabulary and width. */
   const int64_t sizes[][3] = {{0, 0, 4},  {0, 3, 4},  {3, 2, 0},      {1, 1, 1},
                               {5, 7, 16}, {9, 4, 37}, {101, 50, 1031}};
@@ -30,7 +30,7 @@ TEST_EVERYWHERE(embedding, copies_rows_exactly) {
   check(f, array_indices(STITCH_I64, 6, SHAPE(2, 3, 2)), weight);
 }
 
-TEST_EVERYWHERE(embedding, an_id_out_of_range_is_named) {
+TEST_ON_EACH(embedding, an_id_out_of_range_is_named) {
   const struct {
     stitch_dtype dtype;
     const char *id;

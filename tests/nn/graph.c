@@ -70,7 +70,7 @@ static void launch(fixture *f, stitch_executable *executable, array *const *inpu
     array_download(f, tensors[i], out_outputs[i]);
 }
 
-TEST_EVERYWHERE(graph, every_size_runs_on_one_graph_and_equals_the_eager_run) {
+TEST_ON_EACH(graph, every_size_runs_on_one_graph_and_equals_the_eager_run) {
   /* On the CPU, large enough for many tiles and all threads. */
   const sizes n = f->is_cuda ? (sizes){9, 2, 10} : (sizes){150, 12, 70};
   stitch_program *program = build(f, n);

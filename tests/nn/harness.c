@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "plugins/common/half.h"
-#include "plugins/common/isa.h"
 #include "plugins/common/shape.h"
 
 enum { MOST_TENSORS = 8 };
@@ -14,13 +13,7 @@ const stitch_dtype weight_dtypes[3] = {STITCH_F32, STITCH_F16, STITCH_BF16};
 static array *arrays;
 static uint64_t seed = 1;
 
-void run_on(const char *target, void (*body)(fixture *)) {
-  bool cuda = !strcmp(target, "cuda");
-  if ((!strcmp(target, "avx2") && isa_best() < ISA_AVX2) ||
-      (!strcmp(target, "avx512") && isa_best() < ISA_AVX512))
-    cr_skip_test("this CPU lacks %s", target);
-  setenv("STITCH_CPU_ISA", cuda ? "" : target, 1);
-  fixture_run(cuda ? "cuda" : "cpu", NULL, body);
+__attribute__((destructor)) static void free_arrays(void) {
   while (arrays) {
     array *next = arrays->next;
     free(arrays->at);

@@ -4,9 +4,9 @@
 
 #include <math.h>
 
-#include "tests/support/support.h"
+#include "tests/support/each_isa.h"
 
-/* Values that its dtype holds exactly. It lives until the end of the test. */
+/* Values that its dtype holds exactly. It lives until the test's process ends. */
 typedef struct array {
   stitch_type type;
   int64_t count;
@@ -17,26 +17,11 @@ typedef struct array {
 /* Stands for an optional operand or result that is left out. */
 extern array absent;
 
-/* Defines a test for each instruction set and for CUDA. Its body gets `fixture *f`. */
-#define TEST_EVERYWHERE(suite, name)                                                               \
-  static void suite##_##name##_body(fixture *f);                                                   \
-  TEST_ON(suite, name, portable)                                                                   \
-  TEST_ON(suite, name, avx2)                                                                       \
-  TEST_ON(suite, name, avx512)                                                                     \
-  TEST_ON(suite, name, cuda)                                                                       \
-  static void suite##_##name##_body(fixture *f)
-#define TEST_ON(suite, name, target)                                                               \
-  Test(suite, name##_##target) {                                                                   \
-    run_on(#target, suite##_##name##_body);                                                        \
-  }
-void run_on(const char *target, void (*body)(fixture *));
-
 /* SHAPE(2, 3) is the two arguments `rank, shape`. */
 #define SHAPE(...)                                                                                 \
   (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), (const int64_t[]) {                   \
     __VA_ARGS__                                                                                    \
   }
-#define COUNT(list) (sizeof(list) / sizeof *(list))
 #define ARRAYS(...) ((array *const[]){__VA_ARGS__, NULL})
 
 extern const stitch_dtype weight_dtypes[3];

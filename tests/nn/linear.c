@@ -54,7 +54,7 @@ static void check_size(fixture *f, const int64_t size[3], stitch_dtype dtype, bo
         bias ? array_random(dtype, SHAPE(size[1])) : &absent);
 }
 
-TEST_EVERYWHERE(linear, matches_the_reference) {
+TEST_ON_EACH(linear, matches_the_reference) {
   /* Rows, outputs and inputs. */
   const int64_t sizes[][3] = {{0, 3, 5},  {2, 0, 5},   {5, 3, 0},   {1, 1, 1},   {1, 17, 3},
                               {1, 33, 8}, {1, 35, 64}, {2, 5, 15},  {4, 16, 16}, {7, 19, 37},
@@ -67,19 +67,19 @@ TEST_EVERYWHERE(linear, matches_the_reference) {
   check(f, array_random(STITCH_F32, SHAPE(7)), array_random(STITCH_F32, SHAPE(5, 7)), &absent);
 }
 
-TEST_EVERYWHERE(linear, large) {
+TEST_ON_EACH(linear, large) {
   check_size(f, (const int64_t[]){1, 259, 1031}, STITCH_BF16, true);
   check_size(f, (const int64_t[]){131, 67, 259}, STITCH_F32, true);
 }
 
-TEST_EVERYWHERE(linear, infinities_and_nans) {
+TEST_ON_EACH(linear, infinities_and_nans) {
   for (size_t dtype = 0; dtype < COUNT(weight_dtypes); dtype++)
     check(f, with_specials(array_random(STITCH_F32, SHAPE(9, 19)), 47),
           with_specials(array_random(weight_dtypes[dtype], SHAPE(18, 19)), 59),
           with_specials(array_random(weight_dtypes[dtype], SHAPE(18)), 6));
 }
 
-TEST_EVERYWHERE(linear, a_row_has_the_same_bits_alone_and_in_a_batch) {
+TEST_ON_EACH(linear, a_row_has_the_same_bits_alone_and_in_a_batch) {
   array *x = array_random(STITCH_F32, SHAPE(7, 83)), *row = array_zeros(STITCH_F32, SHAPE(83));
   array *weight = array_random(STITCH_F32, SHAPE(21, 83));
   array *y = result_for(x, weight), *alone = result_for(row, weight);
@@ -91,7 +91,7 @@ TEST_EVERYWHERE(linear, a_row_has_the_same_bits_alone_and_in_a_batch) {
   }
 }
 
-TEST_EVERYWHERE(linear, gradient_is_the_slope) {
+TEST_ON_EACH(linear, gradient_is_the_slope) {
   array *x = array_random(STITCH_F32, SHAPE(3, 21)), *dy = array_random(STITCH_F32, SHAPE(3, 5));
   array *weight = array_random(STITCH_F32, SHAPE(5, 21)),
         *bias = array_random(STITCH_F32, SHAPE(5));

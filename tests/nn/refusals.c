@@ -23,7 +23,11 @@ static void wrong_types(fixture *f) {
       {"nn.rms_norm", TYPES("f32[]", "f32[1]"), one, {"x", "rank"}},
       {"nn.rms_norm_grad", TYPES("f32[2,4]", "f32[4]", "f32[2,4]", "f32[4]"), two, {"dy", "[2,4]"}},
       {"nn.softmax_grad", TYPES("f32[2,4]", "f32[2,3]", "f32[2,4]"), one, {"y has", "[2,4]"}},
-      {"nn.linear", TYPES("f32[2,4]", "f32[4,3]"), one, {"weight has the shape [4,3]", "[4,4]"}},
+      {"nn.linear",
+       TYPES("f32[2,4]", "f32[4,3]"),
+       one,
+       {"[4,3], expected [outputs,4]", "transposed"}},
+      {"nn.linear", TYPES("f32[2,4]", "f32[5,3]"), one, {"[5,3], expected [outputs,4]", "of x ("}},
       {"nn.linear", TYPES("f32[2,4]", "f32[3,4]", "f32[4]"), one, {"bias", "[3]"}},
       {"nn.linear", TYPES("f32[2,4]", "i32[4,4]"), one, {"weight", "i32"}},
       {"nn.linear_grad",
@@ -83,13 +87,13 @@ static void wrong_values(fixture *f) {
 }
 
 Test(refusals, wrong_types_are_named) {
-  run_on("portable", wrong_types);
+  run_on_isa(ISA_PORTABLE, wrong_types);
 }
 
 Test(refusals, each_operand_of_attention_is_checked) {
-  run_on("portable", wrong_attention);
+  run_on_isa(ISA_PORTABLE, wrong_attention);
 }
 
 Test(refusals, wrong_attributes_and_results_are_named) {
-  run_on("portable", wrong_values);
+  run_on_isa(ISA_PORTABLE, wrong_values);
 }

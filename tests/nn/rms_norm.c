@@ -46,7 +46,7 @@ static void check(fixture *f, array *x, array *weight, double eps) {
   expect_close(dweight, expected_dweight, sqrt((double)x->type.shape[0]));
 }
 
-TEST_EVERYWHERE(rms_norm, matches_the_reference) {
+TEST_ON_EACH(rms_norm, matches_the_reference) {
   const int64_t sizes[][2] = {{0, 5},  {3, 0},  {1, 1},    {2, 3},   {3, 15},
                               {5, 16}, {2, 37}, {131, 67}, {3, 1029}};
   for (size_t i = 0; i < COUNT(sizes); i++)
@@ -58,7 +58,7 @@ TEST_EVERYWHERE(rms_norm, matches_the_reference) {
   check(f, array_random(STITCH_F32, SHAPE(3, width)), array_random(STITCH_F16, SHAPE(width)), 1e-5);
 }
 
-TEST_EVERYWHERE(rms_norm, infinities_and_nans) {
+TEST_ON_EACH(rms_norm, infinities_and_nans) {
   check(f, with_specials(array_random(STITCH_F32, SHAPE(12, 19)), 41),
         array_random(STITCH_F32, SHAPE(19)), 1e-5);
   for (size_t dtype = 0; dtype < COUNT(weight_dtypes); dtype++)
@@ -67,7 +67,7 @@ TEST_EVERYWHERE(rms_norm, infinities_and_nans) {
   check(f, array_zeros(STITCH_F32, SHAPE(2, 5)), array_random(STITCH_F32, SHAPE(5)), 0);
 }
 
-TEST_EVERYWHERE(rms_norm, gradient_is_the_slope_with_the_default_eps) {
+TEST_ON_EACH(rms_norm, gradient_is_the_slope_with_the_default_eps) {
   array *x = array_random(STITCH_F32, SHAPE(3, 21)), *weight = array_random(STITCH_F32, SHAPE(21));
   for (int64_t i = 0; i < x->count; i++)
     x->at[i] /= 256; /* so that eps counts */

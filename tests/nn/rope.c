@@ -21,7 +21,7 @@ static void check(fixture *f, array *x, array *positions, array *factors, double
   expect_close(y, expected, 0.1);
 }
 
-TEST_EVERYWHERE(rope, matches_the_reference) {
+TEST_ON_EACH(rope, matches_the_reference) {
   const int64_t shapes[][3] = {{0, 2, 4}, {2, 0, 4},  {2, 3, 0},   {1, 1, 2},
                                {3, 8, 8}, {2, 3, 38}, {2, 5, 128}, {301, 7, 70}};
   for (size_t i = 0; i < COUNT(shapes); i++) {
@@ -37,19 +37,19 @@ TEST_EVERYWHERE(rope, matches_the_reference) {
         &absent, 10000, false);
 }
 
-TEST_EVERYWHERE(rope, positions_repeat_over_leading_axes) {
+TEST_ON_EACH(rope, positions_repeat_over_leading_axes) {
   array *x = array_random(STITCH_F32, SHAPE(2, 3, 2, 6));
   check(f, x, array_indices(STITCH_I32, 99, SHAPE(3)), &absent, 10000, false);
   check(f, x, array_indices(STITCH_I32, 99, 0, NULL), &absent, 10000, false);
 }
 
-TEST_EVERYWHERE(rope, far_and_negative_positions_keep_their_precision) {
+TEST_ON_EACH(rope, far_and_negative_positions_keep_their_precision) {
   array *positions = array_indices(STITCH_I32, 10000000, SHAPE(6));
   positions->at[0] = -positions->at[0];
   check(f, array_random(STITCH_F32, SHAPE(6, 2, 64)), positions, &absent, 500000, false);
 }
 
-TEST_EVERYWHERE(rope, infinities_and_nans) {
+TEST_ON_EACH(rope, infinities_and_nans) {
   array *positions = array_indices(STITCH_I32, 500, SHAPE(4));
   positions->at[0] = 0;
   for (int interleaved = 0; interleaved < 2; interleaved++)

@@ -55,7 +55,7 @@ static void check(fixture *f, array *x, int axis) {
                1 / (double)x->type.shape[(axis + x->type.rank) % x->type.rank]);
 }
 
-TEST_EVERYWHERE(softmax, matches_the_reference_on_every_axis) {
+TEST_ON_EACH(softmax, matches_the_reference_on_every_axis) {
   const int64_t shapes[][3] = {{0, 2, 3}, {2, 0, 3},  {2, 3, 0},  {1, 1, 1},
                                {2, 3, 5}, {3, 16, 1}, {2, 5, 37}, {1, 4, 131}};
   for (size_t i = 0; i < COUNT(shapes); i++)
@@ -66,7 +66,7 @@ TEST_EVERYWHERE(softmax, matches_the_reference_on_every_axis) {
   check(f, array_random(STITCH_F32, SHAPE(601, 259)), 1);
 }
 
-TEST_EVERYWHERE(softmax, infinities_nans_and_extremes) {
+TEST_ON_EACH(softmax, infinities_nans_and_extremes) {
   for (int axis = 0; axis < 2; axis++) {
     check(f, with_specials(array_random(STITCH_F32, SHAPE(19, 21)), 43), axis);
     array *x = array_random(STITCH_F32, SHAPE(19, 19));
@@ -77,7 +77,7 @@ TEST_EVERYWHERE(softmax, infinities_nans_and_extremes) {
   }
 }
 
-TEST_EVERYWHERE(softmax, gradient_is_the_slope_on_the_default_axis) {
+TEST_ON_EACH(softmax, gradient_is_the_slope_on_the_default_axis) {
   array *x = array_random(STITCH_F32, SHAPE(3, 21)), *dy = array_random(STITCH_F32, SHAPE(3, 21));
   array *y = array_like(x), *dx = array_like(x);
   run(f, "nn.softmax", ARRAYS(x), ARRAYS(y), NULL);
