@@ -55,7 +55,7 @@ test_the_cmake_package_builds_the_template_and_a_host() {
   cp "$template"/* "$STITCH_SOURCE_DIR/examples/embed/host.c" .
   printf '%s\n' 'add_executable(host host.c)' 'target_link_libraries(host Stitch::stitch)' \
     'find_package(Stitch 0.1 REQUIRED)' 'find_package(Stitch 99 QUIET)' \
-    'message(STATUS "later: ${Stitch_FOUND}")' >>CMakeLists.txt
+    "message(STATUS \"later: \${Stitch_FOUND}\")" >>CMakeLists.txt
   export MAKEFLAGS='' CFLAGS=${SANITIZER_FLAGS:-}
   cmake -B build -DCMAKE_PREFIX_PATH="$(pkg-config --variable=libdir stitch)/cmake" \
     -DSTITCH_NVCC="${NVCC:-OFF}" -DSTITCH_NVCC_FLAGS="$kernel_flags" >log

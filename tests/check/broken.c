@@ -110,8 +110,11 @@ static stitch_status execute(const stitch_call *call, stitch_error *error) {
   static int runs;
   job j = job_of(call);
   if (j.fault == COUNTS_ON_HOST) j.factor += (float)runs++;
-  for (size_t tile = 0; tile < 2 * tiles_of(&j); tile++)
-    (tile < tiles_of(&j) ? square : add)(&j, tile % tiles_of(&j), 0, error);
+  if (j.fault == NEEDS_OPTIONAL && !call->operands[1]) misbehave(CRASHES);
+  for (size_t tile = 0; tile < tiles_of(&j); tile++)
+    square(&j, tile, 0, error);
+  for (size_t tile = 0; tile < tiles_of(&j); tile++)
+    add(&j, tile, 0, error);
   return STITCH_OK;
 }
 
@@ -316,6 +319,11 @@ static const stitch_handler *const handlers[] = {
     CURVE("wrong_gradient", NO_FAULT, .gradient = "broken.wrong_grad"),
     GRADIENT("wrong_grad", WRONG_GRADIENT),
     CURVE("has_side_effects", COUNTS_ON_HOST, .flags = STITCH_SIDE_EFFECTS),
+    STITCH_HANDLER("broken.needs_optional",
+                   .operands = STITCH_OPERANDS(STITCH_OPERAND("x", STITCH_F32, STITCH_RANK(1)),
+                                               STITCH_OPERAND("bias", .flags = STITCH_OPTIONAL)),
+                   .results = results, .attrs = attrs, .infer = infer, .cpu = &cpu,
+                   .data = &(const fault){NEEDS_OPTIONAL}),
     STITCH_HANDLER("broken.unknowable", .results = STITCH_OPERANDS(STITCH_OPERAND("y")),
                    .cpu = &cpu),
     NULL};

@@ -16,6 +16,7 @@ done <<'END'
 crashes                   cpu  memory     it crashed, with signal 6
 exits                     cpu  memory     it exited the process, with status 0
 crashes_in_destroy        cpu  recording  it crashed
+needs_optional            cpu  memory     broken.needs_optional(x: f32[37]),
 bad_sample                cpu  descriptor sample 0 is no valid call
 bad_gradient_signature    cpu  descriptor its gradient refuses the operands
 infer_wavers              cpu  infer      when it is asked again
@@ -131,7 +132,7 @@ test_the_printed_command_repeats_a_failure_and_another_seed_gives_other_data() {
 
 test_what_cannot_be_checked_is_skipped_and_not_passed() {
   exits 0 "$tool" "$broken" --only broken.unknowable --device cpu
-  holds stdout 'neither `infer` nor `samples`' "1 passed, 0 failed, 2 skipped"
+  holds stdout "so no call of it is known" "1 passed, 0 failed, 2 skipped"
   exits 0 "$tool" "$broken" --only broken.has_side_effects --device cpu
   holds stdout "skipped  broken.has_side_effects on cpu, replay: it has side effects" \
     "passed   broken.has_side_effects on cpu: recording memory results"

@@ -1,6 +1,9 @@
 /* stitch_executable_verify, on handlers with planted faults. */
 #include "tests/support/support.h"
 
+#include <dlfcn.h>
+#include <stdlib.h>
+
 enum { COUNT = 4 };
 typedef enum fault { SOUND, STALE_PARAMETER, WRONG_IN_PLACE } fault;
 
@@ -156,4 +159,39 @@ TEST_ON_BOTH_WITH(verify, refuses_side_effects, plugins) {
         "side effects");
   expect_last(f, &c, 4, 7);
   stitch_executable_release(c.exe);
+}
+
+static const stitch_plugin *load_broken_plugin(void) {
+  char path[4096];
+  snprintf(path, sizeof path, "%s/tests/check/.libs/broken.so", getenv("STITCH_BUILD_DIR"));
+  void *library = dlopen(path, RTLD_NOW);
+  cr_assert(library, "%s", dlerror());
+  return *(const stitch_plugin *const *)dlsym(library, "stitch_plugin_entry");
+}
+
+Test(verify, names_a_stale_kernel_below_the_bounds) {
+  fixture f;
+  fixture_open(&f, "cuda", STITCH_LIST(stitch_plugin, load_broken_plugin()));
+  stitch_program *p;
+  stitch_executable *exe;
+  stitch_error *e = &last_error;
+  const char *text =
+      "{\"stitch\": 1, \"dims\": {\"n\": 9}, \"params\": {\"f\": 2.0},"
+      "\"inputs\": [{\"name\": \"x\", \"type\": \"f32[n]\"}], \"calls\": ["
+      "{\"handler\": \"math.neg\", \"args\": [\"x\"], \"results\": [\"a\"]},"
+      "{\"handler\": \"broken.keeps_parameter\", \"args\": [\"a\"], \"results\": [\"b\"],"
+      " \"attrs\": {\"factor\": {\"param\": \"f\"}}},"
+      "{\"handler\": \"math.neg\", \"args\": [\"b\"], \"results\": [\"y\"]}],"
+      "\"outputs\": [\"y\"]}";
+  OK(stitch_program_parse(f.registry, text, strlen(text), NULL, &p, e));
+  OK(stitch_executable_create(p, f.device, NULL, &exe, e));
+  OK(stitch_executable_bind_input(exe, 0, tensor_new(&f, "f32[2]", (float[]){1, 2}), e));
+  OK(stitch_executable_bind_output(exe, 0, tensor_new(&f, "f32[2]", NULL), e));
+  OK(stitch_executable_verify(exe, e));
+  OK(stitch_executable_set_param(exe, 0, &(stitch_attr)STITCH_FLOAT("", 5), e));
+  FAILS(stitch_executable_verify(exe, e), STITCH_FAILED, "call 1 (broken.keeps_parameter)",
+        "-1 instead of -4");
+  stitch_executable_release(exe);
+  stitch_program_release(p);
+  fixture_close(&f);
 }

@@ -67,21 +67,24 @@ static stitch_type guess_type(const stitch_operand *declared, recipe r, int dtyp
   return type;
 }
 
-static sample *guess(checker *c, recipe r, int dtype_turn) {
+/* Each turn takes other dtypes, and every second one leaves out the optional operands. */
+static sample *guess(checker *c, recipe r, int turn) {
   const stitch__handler *handler = c->handler;
   size_t operands = handler->operand_count;
   if (operands && handler->descriptor.operands[operands - 1]->flags & STITCH_VARIADIC) operands++;
   sample *s = sample_new(c, handler, operands, handler->result_count, guess_attrs(c));
   s->is_guess = true;
   for (size_t i = 0; i < operands; i++)
-    s->types[i] = guess_type(sample_declared(s, i), r, dtype_turn);
+    if (turn % 2 == 0 || !(sample_declared(s, i)->flags & STITCH_OPTIONAL))
+      s->types[i] = guess_type(sample_declared(s, i), r, turn);
   return sample_infer(c, s) ? s : NULL;
 }
 
 static bool is_among(const sample *s, const sample *const *others) {
   for (; *others; others++) {
     bool is_same = true;
-    FOR_OPERANDS(i, s) is_same &= stitch__type_equal(&s->types[i], &(*others)->types[i]);
+    for (size_t i = 0; i < s->operand_count; i++)
+      is_same &= stitch__type_equal(&s->types[i], &(*others)->types[i]);
     if (is_same) return true;
   }
   return false;
