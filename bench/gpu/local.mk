@@ -1,7 +1,7 @@
 EXTRA_DIST += bench/gpu/run bench/gpu/torch_graph.py bench/gpu/probes/cubins.cu
 
 if HAVE_CUDA
-EXTRA_PROGRAMS += bench/gpu/gpu bench/gpu/probes/probes
+check_PROGRAMS += bench/gpu/gpu bench/gpu/probes/probes
 BENCH_TARGETS += bench/gpu/gpu
 bench_gpu_gpu_SOURCES = bench/gpu/gpu.h bench/gpu/main.c bench/gpu/contenders.c \
   bench/gpu/instance.c bench/gpu/script.c bench/gpu/synthetic.c bench/gpu/torch.c \
@@ -14,5 +14,7 @@ bench_gpu_probes_probes_LDADD = libcore.la
 bench/gpu/probes/libraries.$(OBJEXT): bench/gpu/probes/cubins.fatbin
 bench/gpu/probes/cubins.fatbin: NVCC_ARCHS = -gencode arch=compute_80,code=sm_80 \
   -gencode arch=compute_90,code=sm_90
-CLEANFILES += bench/gpu/probes/probes bench/gpu/probes/cubins.fatbin
+CLEANFILES += bench/gpu/probes/cubins.fatbin
 endif
+
+include bench/gpu/bundle/local.mk

@@ -7,7 +7,10 @@ tests_blas_blas_test_SOURCES = tests/blas/product.c tests/blas/product.h tests/b
 tests_blas_blas_test_LDADD = $(TEST_LIBS)
 
 if HAVE_CUDA
-check_LTLIBRARIES += tests/blas/mock.la
+check_LTLIBRARIES += tests/blas/mock.la tests/blas/reference.la
+tests_blas_reference_la_SOURCES = tests/blas/reference.c
+tests_blas_reference_la_CPPFLAGS = $(plugins_blas_blas_la_CPPFLAGS)
+tests_blas_reference_la_LDFLAGS = $(UNINSTALLED_PLUGIN_LDFLAGS)
 tests_blas_mock_la_SOURCES = tests/blas/mock.c
 tests_blas_mock_la_LDFLAGS = $(UNINSTALLED_PLUGIN_LDFLAGS)
 EXTRA_tests_blas_blas_test_DEPENDENCIES = tests/blas/mock.la

@@ -16,7 +16,7 @@ CUresult cuGetProcAddress_v2(const char *symbol, void **pfn, int cudaVersion, cu
   ENTER(NEEDS_NOTHING);
   REQUIRE(symbol && pfn);
   if (flags > CU_GET_PROC_ADDRESS_LEGACY_STREAM)
-    return VIOLATION(CUDA_ERROR_NOT_SUPPORTED, "the stand-in has only legacy-stream entry points");
+    return REFUSAL(CUDA_ERROR_NOT_SUPPORTED, "the stand-in has only legacy-stream entry points");
   if (cudaVersion > settings.driver_version)
     return REFUSAL(CUDA_ERROR_INVALID_VALUE, "version %d of %s is above the driver's", cudaVersion,
                    symbol);

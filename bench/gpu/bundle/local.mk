@@ -1,0 +1,30 @@
+EXTRA_DIST += bench/gpu/bundle/assemble bench/gpu/bundle/run docs/gpu-bundle.md
+
+# Of a test program, the bundle runs the tests that have "cuda" in their names.
+GPU_BUNDLE = gpu-bundle
+GPU_BUNDLE_FILES = tests/blas/blas.test tests/check/verify.test tests/cuda/cuda.test \
+  tests/exec/exec.test tests/llama/step.test tests/math/math.test tests/nn/nn.test \
+  tests/xla/xla.test tests/xla/libhandlers.so tests/blas/mock.la tests/blas/reference.la \
+  tests/cudasim/run ffi-check examples/llama/llama examples/plugin/acme.la examples/plugin/ported.so \
+  python/tests/acme.la bench/gpu/gpu bench/gpu/probes/probes
+if !HAVE_OPENBLAS
+GPU_BUNDLE_LACKS = tests/blas/%
+endif
+GPU_BUNDLE_BUILT = $(filter-out $(GPU_BUNDLE_LACKS),$(GPU_BUNDLE_FILES))
+
+.PHONY: gpu-bundle
+if HAVE_CUDA
+if HAVE_CRITERION
+if !SANITIZED
+CAN_BUNDLE = yes
+endif
+endif
+endif
+gpu-bundle: $(if $(CAN_BUNDLE),all $(GPU_BUNDLE_BUILT))
+	@test -n '$(CAN_BUNDLE)' || { echo 'the bundle needs a build with CUDA and Criterion, and no sanitizers' >&2; exit 1; }
+	$(AM_V_GEN)STRIP='$(STRIP)' $(srcdir)/bench/gpu/bundle/assemble $(srcdir) '$(GPU_BUNDLE)' $(GPU_BUNDLE_BUILT)
+
+.PHONY: clean-gpu-bundle
+clean-local: clean-gpu-bundle
+clean-gpu-bundle:
+	rm -rf gpu-bundle
