@@ -5,6 +5,7 @@ EXTRA_DIST += bench/README.md bench/bench.py bench/results.py bench/host.h bench
 CLEANFILES += $(BENCH_TARGETS) bench/results.md bench/results.svg
 
 include bench/graphs/local.mk
+include bench/jax/local.mk
 include bench/scale/local.mk
 
 .PHONY: bench

@@ -69,7 +69,7 @@ static xla_error *instantiate(const xla_frame *frame, platform *on) {
 
 typedef struct run {
   const xla_frame *frame;
-  size_t inputs, outputs;
+  size_t inputs, outputs, calls;
   const int64_t *traced;
   size_t traced_count;
   int64_t arena;
@@ -119,6 +119,17 @@ static stitch_status bind_tensors(const run *r) {
   return STITCH_OK;
 }
 
+/* On the CPU, XLA takes its temporaries from malloc at each run, and a moved arena means a patch of
+ * nearly every call. Where that costs more than the calls' own work, they had better stay put. */
+static bool is_restless(const run *r, void *memory) {
+  enum { MOST_MOVES = 8, SMALL_BYTES_PER_CALL = 4096 };
+  site_clone *clone = r->clone;
+  clone->arena_moves += clone->last_arena && clone->last_arena != memory;
+  clone->last_arena = memory;
+  return clone->ordinal == ON_CPU && clone->arena_moves > MOST_MOVES &&
+         clone->arena_bytes / SMALL_BYTES_PER_CALL < r->calls;
+}
+
 /* The size was fixed when the call was lowered, perhaps for other plugins or another device. If it
  * no longer does, the executable allocates. */
 static stitch_status bind_arena(const run *r) {
@@ -126,8 +137,9 @@ static stitch_status bind_arena(const run *r) {
   if (!needed) return STITCH_OK;
   DLTensor given = r->arena < 0 ? (DLTensor){0} : tensor_of(r, r->frame->results.items[r->arena]);
   size_t skipped = -(uintptr_t)given.data % ARENA_ALIGNMENT;
-  r->clone->owns_arena = stitch_bytes(&given) < skipped + needed;
-  void *memory = r->clone->owns_arena ? NULL : (char *)given.data + skipped;
+  void *memory = stitch_bytes(&given) < skipped + needed ? NULL : (char *)given.data + skipped;
+  if (is_restless(r, memory)) memory = NULL;
+  r->clone->owns_arena = !memory;
   return stitch_executable_bind_arena(r->clone->executable, memory, needed, r->error);
 }
 
@@ -180,6 +192,7 @@ static stitch_status launch(const run *r) {
 static stitch_status run_site(run *r, call_site *site) {
   r->inputs = stitch_program_count(site_program(site), STITCH_INPUTS);
   r->outputs = stitch_program_count(site_program(site), STITCH_OUTPUTS);
+  r->calls = stitch_program_count(site_program(site), STITCH_CALLS);
   TRY(check_counts(r));
   int ordinal = r->device.device_type == kDLCUDA ? r->device.device_id : ON_CPU;
   TRY(site_take(site, ordinal, &r->clone, r->error));

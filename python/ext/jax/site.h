@@ -17,8 +17,10 @@ typedef struct call_site call_site;
 typedef struct site_clone {
   stitch_executable *executable;
   size_t arena_bytes;
+  uint64_t arena_moves; /* of XLA's arena, whether it is used or not */
+  void *last_arena;
   int ordinal;
-  bool owns_arena;       /* XLA's was too small */
+  bool owns_arena;
   bool busy;             /* under the site's lock */
   stitch_device *reader; /* the GPU again, but copying on `reader_stream` */
   void *reader_stream;

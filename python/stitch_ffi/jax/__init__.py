@@ -73,7 +73,7 @@ class CallSite(NamedTuple):
     name: str
     clones: int
     own_arenas: int
-    """The clones for which XLA's arena was too small, so that they allocated one."""
+    """The clones that allocated an arena, because XLA's was too small or kept moving."""
     launches: int
     node_updates: int
     rebuilds: int

@@ -11,6 +11,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax._src.core import abstract_token  # no public name lasts from 0.7 to today
 from jax.interpreters import mlir
 
 from .. import _jax
@@ -93,8 +94,8 @@ def lower(
         avals_out.append(jax.core.ShapedArray((arena_bytes + _ARENA_ALIGNMENT,), np.uint8))
     if operation.has_side_effects:
         operands.append(ctx.tokens_in.get(effect))
-        avals_in.append(jax.core.abstract_token)
-        avals_out.append(jax.core.abstract_token)
+        avals_in.append(abstract_token)
+        avals_out.append(abstract_token)
     pairs = {key: ir.StringAttr.get(value) for key, value in _frontend_attributes(program).items()}
     params = [*program.params]
     config = {

@@ -10,3 +10,16 @@ python_stitch_ffi__jax_la_CPPFLAGS = $(EXTENSION_CPPFLAGS)
 python_stitch_ffi__jax_la_LDFLAGS = $(UNINSTALLED_PLUGIN_LDFLAGS) $(EXTENSION_LINK)
 python_stitch_ffi__jax_la_DEPENDENCIES = libstitch.la
 python_stitch_ffi__jax_la_SOURCES = python/ext/jax/module.c $(jax_handler_sources)
+
+jax_tests = python/tests/test_jax_calls.py python/tests/test_jax_cuda.py \
+  python/tests/test_jax_metadata.py python/tests/test_jax_runtime.py \
+  python/tests/test_jax_transforms.py
+PYTHON_TESTS += $(jax_tests) python/tests/jax_support.py
+EXTRA_DIST += examples/jax/distributed.py examples/jax/upgrade.py
+
+if HAVE_CRITERION
+check_PROGRAMS += python/tests/xla_frames.test
+TESTS += python/tests/xla_frames.test
+python_tests_xla_frames_test_SOURCES = python/tests/xla_frames.c $(jax_handler_sources)
+python_tests_xla_frames_test_LDADD = tests/exec/libfixtures.la $(TEST_LIBS)
+endif

@@ -1,0 +1,160 @@
+"""What happens behind compiled functions, and across processes."""
+
+import ctypes
+import gc
+import threading
+import time
+
+import numpy as np
+import pytest
+from jax_support import (
+    BUILD,
+    SOURCE,
+    close,
+    function,
+    jax,
+    jnp,
+    layer,
+    layer_in_jax,
+    run_python,
+    sites_of,
+)
+
+import stitch_ffi
+
+
+def test_moved_buffers_cost_a_patch_and_the_arena_is_xlas(draw):
+    run, norm, weight = jax.jit(function(layer("moved"))), jnp.array(draw(8)), jnp.array(draw(4, 8))
+    inputs = [jnp.array(draw(5, 8)) for _ in range(4)]
+    outputs = [run(x, norm, weight) for x in inputs]  # all alive, so no address comes again
+    close(outputs, [layer_in_jax(x, norm, weight) for x in inputs])
+    (site,) = sites_of("moved")
+    assert (site.launches, site.rebuilds, site.own_arenas) == (4, 0, 0)
+    assert site.node_updates >= 3
+    assert "xui8>" in run.lower(inputs[0], norm, weight).as_text()
+
+
+def test_concurrent_calls_each_get_a_clone(acme_path):
+    """By default XLA puts the calls on one CPU device in a queue, which a setting at start-up prevents."""
+    settings = {"JAX_CPU_ENABLE_ASYNC_DISPATCH": "false", "STITCH_PLUGIN_PATH": str(acme_path)}
+    assert run_python(__file__, **settings) == "3 calls at once, 3 clones\n"
+
+
+def call_from_three_threads():
+    def waiting(flags):
+        stitch_ffi.function("acme.await_flag")(flags)
+
+    run = jax.jit(function(stitch_ffi.trace(waiting, "i32[2]")), donate_argnums=0)
+    compiled, results = run.lower(np.zeros(2, np.int32)).compile(), []
+    arrays = [jnp.zeros(2, np.int32).block_until_ready() for _ in range(3)]
+    flags = [(ctypes.c_int32 * 2).from_address(each.unsafe_buffer_pointer()) for each in arrays]
+    threads = [threading.Thread(target=lambda a=a: results.append(compiled(a))) for a in arrays]
+    for thread in threads:
+        thread.start()
+    deadline = time.monotonic() + 15
+    while not all(each[0] for each in flags) and time.monotonic() < deadline:
+        time.sleep(0.001)
+    inside_at_once = sum(each[0] for each in flags)
+    for each in flags:
+        each[1] = 1
+    for thread in threads:
+        thread.join()
+    close(results, [np.ones(2)] * 3)
+    print(f"{inside_at_once} calls at once, {sites_of('waiting')[0].clones} clones")
+
+
+def heap_bytes():
+    class Usage(ctypes.Structure):
+        _fields_ = (("counts", ctypes.c_size_t * 10),)
+
+    mallinfo = getattr(ctypes.CDLL(None), "mallinfo2", None) or pytest.skip("needs glibc 2.33")
+    mallinfo.restype = Usage
+    gc.collect()
+    counts = mallinfo().counts
+    return counts[4] + counts[7]  # mapped, and in use
+
+
+def test_a_hundred_thousand_calls_leak_nothing(draw):
+    run = jax.jit(function(layer("repeated")))
+    arrays = jax.device_put((draw(1, 8), draw(8), draw(4, 8)))
+
+    def heap_after(calls):
+        for _ in range(calls):
+            run(*arrays).block_until_ready()
+        return heap_bytes()
+
+    before = heap_after(1000)
+    assert heap_after(100_000) - before < 400_000  # the smallest allocation takes 32 bytes
+    assert sites_of("repeated")[0].launches == 101_000
+
+
+def test_a_call_site_goes_with_its_compiled_function(draw):
+    arrays = draw(1, 8), draw(8), draw(4, 8)
+    compiled = jax.jit(function(layer("passing"))).lower(*arrays).compile()
+    compiled(*arrays).block_until_ready()
+    assert len(sites_of("passing")) == 1
+    del compiled
+    jax.clear_caches()
+    gc.collect()
+    assert not sites_of("passing")
+
+
+def tone(release):
+    return BUILD / "examples" / "migration" / release / ".libs" / "tone.so"
+
+
+def test_an_export_loads_in_a_new_process_after_an_upgrade(tmp_path):
+    pytest.importorskip("flatbuffers")
+    example, artifact = SOURCE / "examples" / "jax" / "upgrade.py", tmp_path / "mix.jaxexport"
+    before = run_python(example, "save", artifact, STITCH_PLUGIN_PATH=str(tone("v1")))
+    after = run_python(example, "load", artifact, STITCH_PLUGIN_PATH=str(tone("v3")))
+    assert before == "tone.mix version 1: [0.5, 1.25, 2.0, 2.75]\n"
+    assert after == before.replace("version 1", "version 3")
+
+
+def test_an_export_for_a_newer_plugin_is_refused(registry):
+    try:
+        stitch_ffi.set_default_registry(stitch_ffi.Registry(tone("v3")))
+        x = np.ones(4, np.float32)
+        exported = stitch_ffi.jax.export(jax.jit(function("tone.mix")), platforms=["cpu"])(x, x)
+        stitch_ffi.set_default_registry(stitch_ffi.Registry(tone("v2")))
+        with pytest.raises(jax.errors.JaxRuntimeError, match=r"version 3 of tone.mix.*version 2"):
+            exported.call(x, x)
+    finally:
+        stitch_ffi.set_default_registry(registry)
+
+
+def test_an_export_keeps_gradients_and_effects_and_serves_two_platforms(draw):
+    pytest.importorskip("flatbuffers")
+    arrays, tick = (draw(2, 8), draw(8), draw(4, 8)), function("acme.tick")
+
+    def through_bytes(traced, *args, **options):
+        exported = stitch_ffi.jax.export(jax.jit(traced), platforms=["cpu", "cuda"])(*args)
+        return jax.export.deserialize(exported.serialize(**options)).call
+
+    run = through_bytes(function(layer()), *arrays, vjp_order=1)
+    close(
+        *(jax.grad(lambda x, f=f: f(x, *arrays[1:]).sum())(arrays[0]) for f in (run, layer_in_jax))
+    )
+    start = int(tick(0.0))
+    through_bytes(lambda x: (tick(x), x)[1], np.float32(0))(np.float32(0))
+    assert int(tick(0.0)) == start + 2
+
+
+def test_an_export_needs_fixed_sizes():
+    operand = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), np.float32)
+    with pytest.raises(stitch_ffi.errors.UnsupportedError, match="symbolic shape"):
+        stitch_ffi.jax.export(jax.jit(function("math.neg")))(operand)
+
+
+def test_two_processes_shard_a_program():
+    lines = run_python(SOURCE / "examples" / "jax" / "distributed.py").splitlines()
+    reports = sorted(line for line in lines if line.startswith("process"))
+    assert reports == [
+        f"process {index} of 2 ran rows {rows}; the loss and its gradient match JAX's own"
+        for index, rows in enumerate(["0 to 3", "4 to 7"])
+    ]
+
+
+if __name__ == "__main__":
+    call_from_three_threads()
