@@ -7,7 +7,7 @@ PYTHON_MODULES = python/stitch_ffi/py.typed python/stitch_ffi/_core.pyi \
   python/stitch_ffi/_function.py python/stitch_ffi/_handler.py python/stitch_ffi/_hooks.py \
   python/stitch_ffi/_program.py python/stitch_ffi/_registry.py python/stitch_ffi/_scope.py \
   python/stitch_ffi/_tools.py python/stitch_ffi/_trace.py python/stitch_ffi/_types.py \
-  python/stitch_ffi/errors.py python/stitch_ffi/transforms/__init__.py \
+  python/stitch_ffi/_callable.py python/stitch_ffi/errors.py python/stitch_ffi/transforms/__init__.py \
   python/stitch_ffi/transforms/_batching.py python/stitch_ffi/transforms/_gradient.py \
   python/stitch_ffi/transforms/_sizes.py python/stitch_ffi/torch/__init__.py \
   python/stitch_ffi/torch/_fake.py python/stitch_ffi/torch/_operator.py \
@@ -27,6 +27,7 @@ python_stitch_ffi__core_la_CPPFLAGS = $(EXTENSION_CPPFLAGS)
 python_stitch_ffi__core_la_LDFLAGS = $(UNINSTALLED_PLUGIN_LDFLAGS) $(EXTENSION_LINK)
 python_stitch_ffi__core_la_DEPENDENCIES = libstitch.la
 python_stitch_ffi__core_la_SOURCES = python/ext/buffer.c python/ext/call.c python/ext/call.h \
+  python/ext/callable.c python/ext/callable.h python/ext/ndarray.h \
   python/ext/describe.c python/ext/dlpack_versioned.h python/ext/executable.c \
   python/ext/executable.h python/ext/ext.h python/ext/function.c python/ext/handles.c \
   python/ext/handles.h python/ext/launch.c python/ext/module.c python/ext/tensor.c

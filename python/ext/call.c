@@ -13,6 +13,7 @@ bool signature_init(py_signature *self, PyObject *description) {
     if (!slot || (name != Py_None && PyDict_SetItem(self->slots, name, slot)))
       Py_CLEAR(self->slots);
     Py_XDECREF(slot);
+    if (i < SMALL_CALL) self->first_names[i] = name;
   }
   return self->slots != NULL;
 }
@@ -24,62 +25,70 @@ void signature_clear(py_signature *self) {
   Py_CLEAR(self->tail_name);
 }
 
-static bool take_keywords(py_call *self, const py_signature *signature, size_t given,
-                          PyObject *kwargs) {
-  PyObject *name, *value;
-  for (Py_ssize_t position = 0; PyDict_Next(kwargs, &position, &name, &value);) {
-    PyObject *found = PyDict_GetItem(signature->slots, name);
-    if (!found) {
-      Py_XDECREF(PyObject_CallMethod(hooks(), "refuse_keyword", "OOO", signature->title, name,
-                                     signature->slots));
-      return false;
-    }
-    size_t slot = PyLong_AsSize_t(found);
+/* The slot of a keyword, or -1. Those in source code are interned, as the signature's are. */
+static Py_ssize_t find_slot(const py_signature *signature, PyObject *name) {
+  for (size_t slot = 0; slot < SMALL_CALL; slot++)
+    if (signature->first_names[slot] == name) return (Py_ssize_t)slot;
+  PyObject *found = PyDict_GetItem(signature->slots, name);
+  if (found) return PyLong_AsSsize_t(found);
+  Py_XDECREF(PyObject_CallMethod(hooks(), "refuse_keyword", "OOO", signature->title, name,
+                                 signature->slots));
+  return -1;
+}
+
+static bool take_keywords(py_call *self, const py_signature *signature, arguments given) {
+  for (Py_ssize_t i = 0, count = Py_SIZE(given.keywords); i < count; i++) {
+    PyObject *name = PyTuple_GetItem(given.keywords, i),
+             *value = given.values[given.positional + i];
+    Py_ssize_t found = find_slot(signature, name);
+    if (found < 0) return false;
+    size_t slot = (size_t)found;
     if (slot >= signature->operand_count)
       slot += self->operand_count - signature->operand_count;
-    else if (slot < given)
+    else if (slot < given.positional)
       return PyErr_Format(PyExc_TypeError, "%U got multiple values for %R", signature->title, name);
     self->operands[slot] = value == Py_None ? NULL : value;
   }
   return true;
 }
 
-bool call_parse(py_call *self, const py_signature *signature, PyObject *args, PyObject *kwargs) {
-  memset(self, 0, offsetof(py_call, small_tensors));
-  size_t given = (size_t)PyTuple_Size(args);
-  size_t tail = given > signature->operand_count ? given - signature->operand_count : 0;
+bool call_parse(py_call *self, const py_signature *signature, arguments given) {
+  self->operands = self->small_slots, self->inputs = NULL, self->caller = NULL, self->stream = NULL;
+  size_t count = given.positional;
+  size_t tail = count > signature->operand_count ? count - signature->operand_count : 0;
   if (tail && signature->tail_name == Py_None)
     return PyErr_Format(PyExc_TypeError, "%U got %zu positional arguments, expected at most %zu",
-                        signature->title, given, signature->operand_count);
+                        signature->title, count, signature->operand_count);
   size_t slots = signature->slot_count + tail;
-  self->operands =
-      slots <= SMALL_CALL ? self->small_slots : PyMem_Calloc(slots, sizeof(PyObject *));
+  if (slots > SMALL_CALL)
+    self->operands = PyMem_Calloc(slots, sizeof(PyObject *));
+  else
+    memset(self->small_slots, 0, sizeof self->small_slots);
   if (!self->operands) return PyErr_NoMemory();
   self->operand_count = signature->operand_count + tail;
   self->keywords = self->operands + self->operand_count;
   self->end = self->operands + slots;
-  for (size_t i = 0; i < given; i++) {
-    PyObject *value = PyTuple_GetItem(args, (Py_ssize_t)i);
-    self->operands[i] = value == Py_None ? NULL : value;
-  }
-  return !kwargs || take_keywords(self, signature, given, kwargs);
-}
-
-static bool is_several(PyObject *out) {
-  return !is_ndarray(out) && (PyTuple_Check(out) || PyList_Check(out));
+  for (size_t i = 0; i < count; i++)
+    self->operands[i] = given.values[i] == Py_None ? NULL : given.values[i];
+  return !given.keywords || take_keywords(self, signature, given);
 }
 
 static PyObject *out_entry(PyObject *out, size_t index) {
-  if (!is_several(out)) return Py_NewRef(out);
   PyObject *entry = PySequence_GetItem(out, (Py_ssize_t)index);
   if (entry == Py_None) Py_CLEAR(entry);
   return entry;
 }
 
+static PyObject *slot_name(const py_signature *signature, size_t slot) {
+  return slot < SMALL_CALL ? signature->first_names[slot]
+                           : PyTuple_GetItem(signature->names, (Py_ssize_t)slot);
+}
+
 /* Gives each tensor its name and its array, which is not read yet. */
 static bool list_tensors(py_call *self, const py_signature *signature) {
   PyObject *out = self->end[SLOT_OUT];
-  self->out_count = !out ? 0 : is_several(out) ? (size_t)PySequence_Size(out) : 1;
+  bool several = out && !is_ndarray(out) && (PyTuple_Check(out) || PyList_Check(out));
+  self->out_count = several ? (size_t)PySequence_Size(out) : out != NULL;
   size_t count = self->operand_count + self->out_count;
   self->inputs = count <= SMALL_CALL ? self->small_tensors : PyMem_Malloc(count * sizeof(tensor));
   if (!self->inputs) return PyErr_NoMemory();
@@ -87,13 +96,14 @@ static bool list_tensors(py_call *self, const py_signature *signature) {
   for (size_t i = 0; i < count; i++) {
     tensor *each = &self->inputs[i];
     bool is_out = i >= self->operand_count;
-    Py_ssize_t slot = is_out ? (Py_ssize_t)signature->slot_count + SLOT_OUT : (Py_ssize_t)i;
-    each->name = is_out || i < signature->operand_count ? PyTuple_GetItem(signature->names, slot)
-                                                        : signature->tail_name;
-    each->array = is_out ? out_entry(out, i - self->operand_count) : Py_XNewRef(self->operands[i]);
-    each->owner = NULL;
+    each->name = is_out || i < signature->operand_count
+                     ? slot_name(signature, is_out ? signature->slot_count + SLOT_OUT : i)
+                     : signature->tail_name;
+    each->array = is_out && several ? out_entry(out, i - self->operand_count)
+                                    : Py_XNewRef(is_out ? out : self->operands[i]);
+    each->capsule = NULL;
   }
-  return !out || !PyErr_Occurred();
+  return !several || !PyErr_Occurred();
 }
 
 static bool find_caller(py_call *self, PyObject *device) {
@@ -116,7 +126,7 @@ bool call_import(py_call *self, const py_signature *signature, PyObject *device)
     plain = !each->array || is_ndarray(each->array);
   if (!plain && !find_caller(self, device)) return false;
   for (tensor *each = self->inputs; each < end; each++)
-    if (each->array && !tensor_import(each, each->array, self->caller)) return false;
+    if (each->array && !tensor_read(each, self->caller)) return false;
   return true;
 }
 

@@ -36,13 +36,28 @@ static bool read_ports(py_executable *self, PyObject *order, PyObject *dims) {
   return true;
 }
 
+static bool read_output_types(py_executable *self) {
+  if (stitch_program_count(HANDLE(stitch_program, self->program), STITCH_DIMS)) return true;
+  self->output_types = PyMem_Calloc(self->output_count, sizeof *self->output_types);
+  if (!self->output_types) return PyErr_NoMemory();
+  for (size_t i = 0; i < self->output_count; i++) {
+    stitch_item item;
+    if (!read_item(self, STITCH_OUTPUTS, i, &item)) return false;
+    self->output_types[i] = item.type;
+  }
+  return true;
+}
+
 static bool bind_for_good(py_executable *self, PyObject *description, PyObject *arrays) {
-  if (!PyTuple_Size(arrays)) return true;
+  size_t count = (size_t)PyTuple_Size(arrays);
+  if (!count) return true;
   if (!signature_init(&self->bound_signature, description)) return false;
   self->bound = PyMem_Malloc(sizeof *self->bound);
   if (!self->bound) return PyErr_NoMemory();
-  return call_parse(self->bound, &self->bound_signature, arrays, NULL) &&
-         call_import(self->bound, &self->bound_signature, self->gpu) &&
+  if (!call_parse(self->bound, &self->bound_signature, (arguments){0})) return false;
+  for (size_t i = 0; i < count; i++)
+    self->bound->operands[i] = PyTuple_GetItem(arrays, (Py_ssize_t)i);
+  return call_import(self->bound, &self->bound_signature, self->gpu) &&
          bind_inputs(&self->first, self->inputs + self->signature.operand_count, self->bound);
 }
 
@@ -56,6 +71,26 @@ static bool create(py_executable *self, stitch_device *device, uint64_t flags) {
   return succeeded(status, &error);
 }
 
+static bool check_complete(const py_executable *self, const py_call *call) {
+  for (size_t i = 0; i < call->operand_count; i++)
+    if (!call->operands[i])
+      return PyErr_Format(PyExc_TypeError, "%U is missing the input %R", self->signature.title,
+                          PyTuple_GetItem(self->signature.names, (Py_ssize_t)i));
+  return true;
+}
+
+static PyObject *executable_call(PyObject *object, PyObject *const *values, size_t count,
+                                 PyObject *keywords) {
+  py_executable *self = (py_executable *)object;
+  py_call call;
+  PyObject *results = NULL;
+  if (call_parse(&call, &self->signature, arguments_of(values, count, keywords)) &&
+      check_complete(self, &call) && call_import(&call, &self->signature, self->gpu))
+    results = executable_run(object, &call, call.keywords);
+  call_clear(&call);
+  return results;
+}
+
 static PyObject *executable_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs)) {
   PyObject *program, *device, *gpu, *free_names, *order, *dims, *bound_names, *bound;
   unsigned flags;
@@ -66,10 +101,11 @@ static PyObject *executable_new(PyTypeObject *type, PyObject *args, PyObject *Py
     return NULL;
   py_executable *self = (py_executable *)PyType_GenericAlloc(type, 0);
   if (!self) return NULL;
+  self->base.call = executable_call;
   self->program = Py_NewRef(program);
   self->gpu = gpu == Py_None ? NULL : Py_NewRef(gpu);
   if (!signature_init(&self->signature, free_names) || !read_ports(self, order, dims) ||
-      !create(self, HANDLE(stitch_device, device), flags) ||
+      !read_output_types(self) || !create(self, HANDLE(stitch_device, device), flags) ||
       !bind_for_good(self, bound_names, bound))
     Py_CLEAR(self);
   return (PyObject *)self;
@@ -87,30 +123,12 @@ static void executable_dealloc(PyObject *object) {
   PyMem_Free(self->bound);
   PyMem_Free(self->inputs);
   PyMem_Free(self->scalars);
+  PyMem_Free(self->output_types);
   signature_clear(&self->bound_signature);
   signature_clear(&self->signature);
   Py_XDECREF(self->gpu);
   Py_XDECREF(self->program);
   free_instance(object);
-}
-
-static bool check_complete(const py_executable *self, const py_call *call) {
-  for (size_t i = 0; i < call->operand_count; i++)
-    if (!call->operands[i])
-      return PyErr_Format(PyExc_TypeError, "%U is missing the input %R", self->signature.title,
-                          PyTuple_GetItem(self->signature.names, (Py_ssize_t)i));
-  return true;
-}
-
-static PyObject *executable_call(PyObject *object, PyObject *args, PyObject *kwargs) {
-  py_executable *self = (py_executable *)object;
-  py_call call;
-  PyObject *results = NULL;
-  if (call_parse(&call, &self->signature, args, kwargs) && check_complete(self, &call) &&
-      call_import(&call, &self->signature, self->gpu))
-    results = executable_run(object, &call, call.keywords);
-  call_clear(&call);
-  return results;
 }
 
 /* Runners that other threads hold are theirs to wait for. */
@@ -155,7 +173,7 @@ static PyMethodDef methods[] = {
 
 static PyType_Slot slots[] = {{Py_tp_new, executable_new},
                               {Py_tp_dealloc, executable_dealloc},
-                              {Py_tp_call, executable_call},
+                              CALLABLE_SLOTS,
                               {Py_tp_methods, methods},
                               {0}};
 

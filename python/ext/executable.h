@@ -25,7 +25,7 @@ typedef struct scalar {
 } scalar;
 
 typedef struct py_executable {
-  PyObject ob_base;
+  callable base;
   PyObject *program; /* its capsule */
   PyObject *gpu;     /* the Device, or NULL on the CPU */
   py_signature signature;
@@ -33,6 +33,7 @@ typedef struct py_executable {
   input *inputs; /* those of the signature, then the bound ones */
   scalar *scalars;
   size_t scalar_count, output_count;
+  stitch_type *output_types; /* NULL if the program has dimensions */
   py_signature bound_signature;
   py_call *bound;
 } py_executable;

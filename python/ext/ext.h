@@ -34,7 +34,7 @@ PyObject *describe_shape(const stitch_type *type);
 PyObject *describe_type(const stitch_type *type);
 extern PyMethodDef describe_methods[];
 
-extern PyMethodDef handle_methods[], buffer_methods[], function_methods[];
+extern PyMethodDef handle_methods[], buffer_methods[], function_methods[], callable_methods[];
 extern PyType_Spec executable_spec, function_spec;
 
 #endif

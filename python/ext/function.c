@@ -3,10 +3,15 @@
 #include "call.h"
 
 typedef struct function {
-  PyObject ob_base;
+  callable base;
   py_signature signature;
-  PyObject *parameters;  /* bytes: for each attribute, whether it may be a parameter */
-  PyObject *executables; /* a dict */
+  PyObject *parameters;     /* bytes: for each attribute, whether it may be a parameter */
+  PyObject *executables;    /* a dict */
+  const char *is_parameter; /* the bytes of `parameters` */
+  struct {
+    PyObject *key, *executable;
+    const char *bytes; /* of the key */
+  } latest;
 } function;
 
 /* Traces and metadata blocks that are open, in any thread. */
@@ -39,14 +44,10 @@ static inline bool add_word(key_builder *self, int64_t word) {
   return add_bytes(self, &word, sizeof word);
 }
 
-static inline bool add_tag(key_builder *self, char tag) {
-  return add_bytes(self, &tag, 1);
-}
-
 static bool add_text(key_builder *self, char tag, PyObject *text) {
   Py_ssize_t length;
   const char *bytes = PyUnicode_AsUTF8AndSize(text, &length);
-  return bytes && add_tag(self, tag) && add_word(self, length) &&
+  return bytes && add_word(self, tag) && add_word(self, length) &&
          add_bytes(self, bytes, (size_t)length);
 }
 
@@ -60,21 +61,21 @@ static bool add_rare_value(key_builder *self, PyObject *value) {
 static bool add_number(key_builder *self, PyObject *value) {
   if (PyFloat_CheckExact(value)) {
     double real = PyFloat_AsDouble(value);
-    return add_tag(self, 'f') && add_bytes(self, &real, sizeof real);
+    return add_word(self, 'f') && add_bytes(self, &real, sizeof real);
   }
   int overflow = !PyLong_CheckExact(value) && !PyBool_Check(value);
   int64_t integer = overflow ? 0 : PyLong_AsLongLongAndOverflow(value, &overflow);
   if (overflow) return add_rare_value(self, value);
-  return add_tag(self, PyBool_Check(value) ? 'b' : 'i') && add_word(self, integer);
+  return add_word(self, PyBool_Check(value) ? 'b' : 'i') && add_word(self, integer);
 }
 
 static bool add_value(key_builder *self, PyObject *value) {
   if (PyUnicode_CheckExact(value)) return add_text(self, 's', value);
   if (!PyTuple_CheckExact(value)) return add_number(self, value);
-  bool added = add_tag(self, '(');
+  bool added = add_word(self, '(');
   for (Py_ssize_t i = 0; added && i < PyTuple_Size(value); i++)
     added = add_number(self, PyTuple_GetItem(value, i));
-  return added && add_tag(self, ')');
+  return added && add_word(self, ')');
 }
 
 static bool add_device(key_builder *self, PyObject *caller) {
@@ -87,28 +88,24 @@ static bool add_device(key_builder *self, PyObject *caller) {
 
 static bool add_types(key_builder *self, const tensor *tensors, size_t count) {
   bool added = add_word(self, (int64_t)count);
-  for (const tensor *each = tensors; added && each < tensors + count; each++)
-    added = each->array ? add_tag(self, (char)each->dl.ndim) &&
-                              add_bytes(self, &each->dl.dtype, sizeof each->dl.dtype) &&
-                              add_bytes(self, each->dl.shape, each->dl.ndim * sizeof(int64_t))
-                        : add_tag(self, '-');
+  for (const tensor *each = tensors; added && each < tensors + count; each++) {
+    const DLTensor *dl = &each->dl;
+    added =
+        add_word(self, each->array ? dl->ndim << 16 | dl->dtype.code << 8 | dl->dtype.bits : -1);
+    for (int axis = 0; added && each->array && axis < dl->ndim; axis++)
+      added = add_word(self, dl->shape[axis]);
+  }
   return added;
 }
 
-static PyObject *make_key(const function *self, const py_call *call) {
-  key_builder key;
-  key.bytes = key.small, key.length = 0, key.capacity = sizeof key.small;
-  bool added = add_device(&key, call->caller) &&
-               add_types(&key, call->inputs, call->operand_count) &&
-               add_types(&key, call->outs, call->out_count);
-  const char *is_parameter = PyBytes_AsString(self->parameters);
+static bool add_call(key_builder *key, const function *self, const py_call *call) {
+  bool added = add_device(key, call->caller) && add_types(key, call->inputs, call->operand_count) &&
+               add_types(key, call->outs, call->out_count);
   for (PyObject **attr = call->keywords; added && attr < call->end + SLOT_OUT; attr++) {
-    bool in_key = *attr && !is_parameter[attr - call->keywords];
-    added = in_key ? add_value(&key, *attr) : add_tag(&key, *attr ? 'p' : '-');
+    bool in_key = *attr && !self->is_parameter[attr - call->keywords];
+    added = in_key ? add_value(key, *attr) : add_word(key, *attr ? 'p' : '-');
   }
-  PyObject *bytes = added ? PyBytes_FromStringAndSize(key.bytes, (Py_ssize_t)key.length) : NULL;
-  if (key.bytes != key.small) PyMem_Free(key.bytes);
-  return bytes;
+  return added;
 }
 
 static PyObject *types_of(const tensor *tensors, size_t count) {
@@ -132,18 +129,35 @@ static PyObject *specialise(function *self, const py_call *call, PyObject *key) 
 
 /* The parameters of the executable are those that were given, so they move to the front. */
 static void gather_parameters(const function *self, py_call *call) {
-  const char *is_parameter = PyBytes_AsString(self->parameters);
   PyObject **next = call->keywords;
   for (PyObject **attr = call->keywords; attr < call->end + SLOT_OUT; attr++)
-    if (*attr && is_parameter[attr - call->keywords]) *next++ = *attr;
+    if (*attr && self->is_parameter[attr - call->keywords]) *next++ = *attr;
+}
+
+static PyObject *look_up(function *self, const py_call *call, const key_builder *key) {
+  if (self->latest.key && (size_t)Py_SIZE(self->latest.key) == key->length &&
+      !memcmp(self->latest.bytes, key->bytes, key->length))
+    return Py_NewRef(self->latest.executable);
+  PyObject *bytes = PyBytes_FromStringAndSize(key->bytes, (Py_ssize_t)key->length);
+  if (!bytes) return NULL;
+  PyObject *executable = Py_XNewRef(PyDict_GetItemWithError(self->executables, bytes));
+  if (!executable) executable = specialise(self, call, bytes);
+  PyObject *old_key = bytes, *old_executable = NULL;
+  if (executable) {
+    old_key = self->latest.key, old_executable = self->latest.executable;
+    self->latest.key = bytes, self->latest.bytes = PyBytes_AsString(bytes);
+    self->latest.executable = Py_NewRef(executable);
+  }
+  Py_XDECREF(old_key);
+  Py_XDECREF(old_executable);
+  return executable;
 }
 
 static PyObject *dispatch(function *self, py_call *call) {
-  PyObject *key = make_key(self, call);
-  if (!key) return NULL;
-  PyObject *executable = Py_XNewRef(PyDict_GetItemWithError(self->executables, key));
-  if (!executable) executable = specialise(self, call, key);
-  Py_DECREF(key);
+  key_builder key;
+  key.bytes = key.small, key.length = 0, key.capacity = sizeof key.small;
+  PyObject *executable = add_call(&key, self, call) ? look_up(self, call, &key) : NULL;
+  if (key.bytes != key.small) PyMem_Free(key.bytes);
   if (!executable) return NULL;
   gather_parameters(self, call);
   PyObject *results = executable_run(executable, call, call->keywords);
@@ -151,16 +165,28 @@ static PyObject *dispatch(function *self, py_call *call) {
   return results;
 }
 
-static PyObject *function_call(PyObject *object, PyObject *args, PyObject *kwargs) {
+/* NotImplemented if no scope of this thread has a say in the call. */
+static PyObject *call_in_scope(PyObject *self, arguments given) {
+  PyObject *values = PyList_New(0);
+  size_t count = given.positional + (given.keywords ? (size_t)Py_SIZE(given.keywords) : 0);
+  for (size_t i = 0; i < count; i++)
+    list_add(&values, Py_NewRef(given.values[i]));
+  return PyObject_CallMethod(self, "_in_scope", "NO", values,
+                             given.keywords ? given.keywords : Py_None);
+}
+
+static PyObject *function_call(PyObject *object, PyObject *const *values, size_t count,
+                               PyObject *keywords) {
   function *self = (function *)object;
+  arguments given = arguments_of(values, count, keywords);
   PyObject *results = NULL;
   if (open_scopes) {
-    results = PyObject_CallMethod(object, "_in_scope", "OO", args, kwargs ? kwargs : Py_None);
+    results = call_in_scope(object, given);
     if (results != Py_NotImplemented) return results;
     Py_CLEAR(results);
   }
   py_call call;
-  if (call_parse(&call, &self->signature, args, kwargs) &&
+  if (call_parse(&call, &self->signature, given) &&
       call_import(&call, &self->signature, call.end[SLOT_DEVICE]))
     results = dispatch(self, &call);
   call_clear(&call);
@@ -173,7 +199,9 @@ static PyObject *function_new(PyTypeObject *type, PyObject *args, PyObject *Py_U
     return NULL;
   function *self = (function *)PyType_GenericAlloc(type, 0);
   if (!self) return NULL;
+  self->base.call = function_call;
   self->parameters = Py_NewRef(parameters);
+  self->is_parameter = PyBytes_AsString(parameters);
   self->executables = Py_NewRef(executables);
   if (!signature_init(&self->signature, description)) Py_CLEAR(self);
   return (PyObject *)self;
@@ -184,11 +212,13 @@ static void function_dealloc(PyObject *object) {
   signature_clear(&self->signature);
   Py_XDECREF(self->parameters);
   Py_XDECREF(self->executables);
+  Py_XDECREF(self->latest.key);
+  Py_XDECREF(self->latest.executable);
   free_instance(object);
 }
 
 static PyType_Slot slots[] = {
-    {Py_tp_new, function_new}, {Py_tp_dealloc, function_dealloc}, {Py_tp_call, function_call}, {0}};
+    {Py_tp_new, function_new}, {Py_tp_dealloc, function_dealloc}, CALLABLE_SLOTS, {0}};
 
 PyType_Spec function_spec = {"stitch_ffi._core.Function", sizeof(function), 0,
                              Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};

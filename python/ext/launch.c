@@ -85,17 +85,21 @@ static bool set_scalar(py_runner *runner, const scalar *port, PyObject *given) {
                    &error);
 }
 
+static bool allocate_output(const py_executable *self, py_runner *runner, size_t index,
+                            PyObject *caller, tensor *made) {
+  if (self->output_types) return tensor_allocate(made, &self->output_types[index], caller);
+  stitch_type type;
+  stitch_error error;
+  return succeeded(stitch_executable_output_type(runner->handle, index, &type, &error), &error) &&
+         tensor_allocate(made, &type, caller);
+}
+
 /* Fills `made` if `out` gives no array for the output. Returns the tensor that was bound. */
-static const tensor *bind_output(py_runner *runner, size_t index, const py_call *call,
-                                 tensor *made) {
+static const tensor *bind_output(const py_executable *self, py_runner *runner, size_t index,
+                                 const py_call *call, tensor *made) {
   stitch_error error;
   const tensor *result = call->out_count && call->outs[index].array ? &call->outs[index] : made;
-  if (result == made) {
-    stitch_type type;
-    if (!succeeded(stitch_executable_output_type(runner->handle, index, &type, &error), &error) ||
-        !tensor_allocate(made, &type, call->caller))
-      return NULL;
-  }
+  if (result == made && !allocate_output(self, runner, index, call->caller, made)) return NULL;
   if (!check_writable(result)) return NULL;
   stitch_status status = stitch_executable_bind_output(runner->handle, index, &result->dl, &error);
   if (status == STITCH_UNSUPPORTED) status = STITCH_INVALID_ARGUMENT;
@@ -111,9 +115,10 @@ static PyObject *bind_outputs(const py_executable *self, py_runner *runner, cons
   PyObject *results =
       self->output_count == 1 ? Py_NewRef(Py_None) : PyTuple_New((Py_ssize_t)self->output_count);
   for (size_t i = 0; results && i < self->output_count; i++) {
-    tensor made = {.name = self->signature.title};
-    const tensor *result = bind_output(runner, i, call, &made);
-    if (!result || (used && PyList_Append(used, result->owner))) {
+    tensor made;
+    made.name = self->signature.title, made.array = made.capsule = NULL;
+    const tensor *result = bind_output(self, runner, i, call, &made);
+    if (!result || (used && PyList_Append(used, tensor_owner(result)))) {
       Py_CLEAR(results);
     } else if (self->output_count == 1) {
       Py_DECREF(results);
@@ -159,7 +164,7 @@ static bool drop_finished(py_runner *runner) {
 
 static bool hold(py_runner *runner, const py_call *call, PyObject *used) {
   for (const tensor *each = call->inputs; each < call->outs; each++)
-    if (each->owner && PyList_Append(used, each->owner)) return false;
+    if (each->array && PyList_Append(used, tensor_owner(each))) return false;
   if (!runner->pending) runner->pending = PyList_New(0);
   return runner->pending && !PyList_Append(runner->pending, used);
 }

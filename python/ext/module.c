@@ -19,10 +19,10 @@ PyObject *raise_status(stitch_status status, const stitch_error *error) {
 }
 
 PyObject *raise_format(stitch_status status, const char *format, ...) {
-  va_list arguments;
-  va_start(arguments, format);
-  PyObject *message = PyUnicode_FromFormatV(format, arguments);
-  va_end(arguments);
+  va_list values;
+  va_start(values, format);
+  PyObject *message = PyUnicode_FromFormatV(format, values);
+  va_end(values);
   return raise_message(status, message);
 }
 
@@ -55,7 +55,8 @@ static bool add_dtypes(PyObject *module) {
 }
 
 static bool fill(PyObject *module) {
-  PyMethodDef *tables[] = {handle_methods, describe_methods, buffer_methods, function_methods};
+  PyMethodDef *tables[] = {handle_methods, describe_methods, buffer_methods, function_methods,
+                           callable_methods};
   for (size_t i = 0; i < sizeof tables / sizeof *tables; i++)
     if (PyModule_AddFunctions(module, tables[i])) return false;
   return !PyModule_AddStringConstant(module, "VERSION", stitch_version()) && add_dtypes(module) &&

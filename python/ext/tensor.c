@@ -1,36 +1,38 @@
-/* NumPy's arrays come through the buffer protocol, which is faster than DLPack and carries the
- * dtypes of ml_dtypes too. All others come through DLPack. */
+/* NumPy's arrays are read directly, which is faster than DLPack and carries the dtypes of ml_dtypes
+ * too. All others come through DLPack. */
 #include "call.h"
 
 #include "dlpack_versioned.h"
+#include "ndarray.h"
 
+enum { DTYPE_COUNT = 32 };
+
+PyTypeObject *ndarray_type;
+static numpy_new_array_fn *new_array;
 static struct {
-  PyObject *ndarray, *empty, *dtype_attribute;
-  PyObject *bits;       /* a dict that fills itself: dtype -> stitch_dtype, or 0 */
-  PyObject *dtypes[32]; /* by bit, once needed */
-} numpy;
+  PyObject *object; /* NULL until it is first needed */
+  DLDataType dl;
+} dtypes[DTYPE_COUNT]; /* by bit */
 
 bool tensors_init(void) {
-  PyObject *module = PyImport_ImportModule("numpy");
-  if (module) numpy.ndarray = PyObject_GetAttrString(module, "ndarray");
-  if (numpy.ndarray) numpy.empty = PyObject_GetAttrString(module, "empty");
-  if (numpy.empty) numpy.dtype_attribute = PyUnicode_InternFromString("dtype");
-  if (numpy.dtype_attribute) numpy.bits = PyObject_GetAttrString(hooks(), "dtype_bits");
-  Py_XDECREF(module);
-  return numpy.bits != NULL;
+  PyObject *capsule = PyObject_CallMethod(hooks(), "numpy_interface", NULL);
+  void **table = capsule ? PyCapsule_GetPointer(capsule, NULL) : NULL;
+  Py_XDECREF(capsule);
+  if (!table) return false;
+  if (((numpy_abi_version_fn *)table[NUMPY_ABI_VERSION_SLOT])() > NUMPY_NEWEST_ABI)
+    return PyErr_Format(PyExc_ImportError, "this release of stitch_ffi needs NumPy 1 or 2");
+  ndarray_type = table[NUMPY_ARRAY_TYPE_SLOT];
+  new_array = (numpy_new_array_fn *)table[NUMPY_NEW_ARRAY_SLOT];
+  return true;
 }
 
-bool is_ndarray(PyObject *object) {
-  return PyObject_TypeCheck(object, (PyTypeObject *)numpy.ndarray);
-}
-
-void tensor_clear(tensor *self) {
+void tensor_clear_foreign(tensor *self) {
   /* A producer's deleter may run Python code, which must not meet our exception. */
-  PyObject *type = NULL, *value = NULL, *traceback = NULL;
-  if (self->owner != self->array) PyErr_Fetch(&type, &value, &traceback);
+  PyObject *type, *value, *traceback;
+  PyErr_Fetch(&type, &value, &traceback);
+  Py_CLEAR(self->capsule);
   Py_CLEAR(self->array);
-  Py_CLEAR(self->owner);
-  if (type) PyErr_Restore(type, value, traceback);
+  PyErr_Restore(type, value, traceback);
 }
 
 static bool check_rank(const tensor *self, int rank) {
@@ -39,54 +41,54 @@ static bool check_rank(const tensor *self, int rank) {
                       STITCH_MAX_RANK);
 }
 
-static stitch_dtype dtype_of(const tensor *self) {
-  PyObject *dtype = PyObject_GetAttr(self->array, numpy.dtype_attribute);
-  PyObject *bit = dtype ? PyObject_GetItem(numpy.bits, dtype) : NULL;
-  stitch_dtype found = bit ? (stitch_dtype)PyLong_AsLong(bit) : 0;
-  if (bit && !found)
-    raise_format(STITCH_TYPE_MISMATCH, "%U has the dtype %S, which Stitch lacks", self->name,
-                 dtype);
-  Py_XDECREF(bit);
-  Py_XDECREF(dtype);
-  return found;
+static bool learn_dtype(int bit) {
+  stitch_dtype dtype = 1U << bit;
+  dtypes[bit].dl = stitch_dtype_to_dlpack(dtype);
+  dtypes[bit].object = PyObject_CallMethod(hooks(), "numpy_dtype", "s", stitch_dtype_name(dtype));
+  return dtypes[bit].object != NULL;
 }
 
-static void read_view(tensor *self, const Py_buffer *view, stitch_dtype dtype) {
-  self->dl = (DLTensor){view->buf,   {kDLCPU, 0},  view->ndim, stitch_dtype_to_dlpack(dtype),
-                        self->shape, self->strides};
-  int shift = __builtin_ctzl((unsigned long)view->itemsize);
-  uintptr_t odd = (uintptr_t)view->buf << (dtype & (STITCH_C64 | STITCH_C128) ? 1 : 0);
-  for (int axis = 0; axis < view->ndim; axis++) {
-    self->shape[axis] = view->shape[axis];
-    self->strides[axis] = view->strides[axis] >> shift;
-    if (view->shape[axis] > 1) odd |= (uintptr_t)view->strides[axis];
+/* -1 after a failure. Nearly all arrays of a dtype share one object. */
+static int find_dtype(const tensor *self, PyObject *dtype) {
+  for (int bit = 0; bit < DTYPE_COUNT; bit++)
+    if (dtypes[bit].object == dtype) return bit;
+  PyObject *found = PyObject_CallMethod(hooks(), "dtype_bit", "OO", dtype, self->name);
+  if (!found) return -1;
+  int bit = (int)PyLong_AsLong(found);
+  Py_DECREF(found);
+  return dtypes[bit].object || learn_dtype(bit) ? bit : -1;
+}
+
+static bool read_ndarray(tensor *self) {
+  const ndarray *array = (const ndarray *)self->array;
+  int bit = find_dtype(self, array->dtype);
+  if (bit < 0 || !check_rank(self, array->rank)) return false;
+  self->dl =
+      (DLTensor){array->data, {kDLCPU, 0}, array->rank, dtypes[bit].dl, self->shape, self->strides};
+  int shift = __builtin_ctz(dtypes[bit].dl.bits / 8U);
+  bool is_complex = 1U << bit & (STITCH_C64 | STITCH_C128), empty = false;
+  uintptr_t offsets = (uintptr_t)array->data << is_complex;
+  for (int axis = 0; axis < array->rank; axis++) {
+    self->shape[axis] = array->shape[axis];
+    self->strides[axis] = array->strides[axis] >> shift;
+    if (array->shape[axis] > 1) offsets |= (uintptr_t)array->strides[axis];
+    empty |= !array->shape[axis];
   }
-  self->misaligned = view->len && odd & (uintptr_t)(view->itemsize - 1);
-  self->read_only = view->readonly;
-}
-
-/* `dtype` is 0 if it is not known yet. */
-static bool import_ndarray(tensor *self, stitch_dtype dtype) {
-  if (!dtype) dtype = dtype_of(self);
-  Py_buffer view;
-  if (!dtype || PyObject_GetBuffer(self->array, &view, PyBUF_STRIDES)) return false;
-  bool fits = check_rank(self, view.ndim);
-  if (fits) read_view(self, &view, dtype);
-  PyBuffer_Release(&view);
-  self->owner = Py_NewRef(self->array);
-  return fits;
+  self->misaligned = !empty && offsets & ((1U << shift) - 1);
+  self->read_only = !(array->flags & NDARRAY_WRITEABLE);
+  return true;
 }
 
 /* The capsule is never renamed, so its own destructor frees the tensor. */
 static const DLTensor *open_capsule(tensor *self) {
-  if (PyCapsule_IsValid(self->owner, LEGACY_CAPSULE))
-    return &((DLManagedTensor *)PyCapsule_GetPointer(self->owner, LEGACY_CAPSULE))->dl_tensor;
-  if (!PyCapsule_IsValid(self->owner, VERSIONED_CAPSULE)) {
+  if (PyCapsule_IsValid(self->capsule, LEGACY_CAPSULE))
+    return &((DLManagedTensor *)PyCapsule_GetPointer(self->capsule, LEGACY_CAPSULE))->dl_tensor;
+  if (!PyCapsule_IsValid(self->capsule, VERSIONED_CAPSULE)) {
     raise_format(STITCH_TYPE_MISMATCH, "%U: __dlpack__ gave %R, expected an unused DLPack capsule",
-                 self->name, self->owner);
+                 self->name, self->capsule);
     return NULL;
   }
-  const versioned_tensor *managed = PyCapsule_GetPointer(self->owner, VERSIONED_CAPSULE);
+  const versioned_tensor *managed = PyCapsule_GetPointer(self->capsule, VERSIONED_CAPSULE);
   if (managed->major != 1) {
     raise_format(STITCH_INCOMPATIBLE, "%U is of DLPack %u, expected 1", self->name, managed->major);
     return NULL;
@@ -99,12 +101,12 @@ static bool import_dlpack(tensor *self, PyObject *caller) {
   PyObject *answer = PyObject_CallMethod(caller, "export", "OO", self->array, self->name), *capsule;
   int immutable;
   if (answer && PyArg_Parse(answer, "(Op)", &capsule, &immutable)) {
-    self->owner = Py_NewRef(capsule);
+    self->capsule = Py_NewRef(capsule);
     self->read_only = immutable;
     self->misaligned = false;
   }
   Py_XDECREF(answer);
-  const DLTensor *given = self->owner ? open_capsule(self) : NULL;
+  const DLTensor *given = self->capsule ? open_capsule(self) : NULL;
   if (!given || !check_rank(self, given->ndim)) return false;
   self->dl = *given;
   if (given->ndim && !given->shape)
@@ -115,16 +117,15 @@ static bool import_dlpack(tensor *self, PyObject *caller) {
                       self->name, given->dtype.code, given->dtype.bits, given->dtype.lanes);
 }
 
-/* Takes over `array`, which may be NULL after a failure. */
-static bool replace(tensor *self, PyObject *array, stitch_dtype dtype, PyObject *caller) {
-  tensor_clear(self);
-  self->array = array;
-  if (!array) return false;
-  return is_ndarray(array) ? import_ndarray(self, dtype) : import_dlpack(self, caller);
+bool tensor_read(tensor *self, PyObject *caller) {
+  return is_ndarray(self->array) ? read_ndarray(self) : import_dlpack(self, caller);
 }
 
-bool tensor_import(tensor *self, PyObject *array, PyObject *caller) {
-  return replace(self, Py_NewRef(array), 0, caller);
+/* Takes over `array`, which may be NULL after a failure. */
+static bool replace(tensor *self, PyObject *array, PyObject *caller) {
+  tensor_clear(self);
+  self->array = array;
+  return array && tensor_read(self, caller);
 }
 
 static PyObject *compact_foreign(const tensor *self, PyObject *caller) {
@@ -138,21 +139,19 @@ static PyObject *compact_foreign(const tensor *self, PyObject *caller) {
 bool tensor_compact(tensor *self, PyObject *caller) {
   PyObject *copy = is_ndarray(self->array) ? PyObject_CallMethod(self->array, "copy", "s", "C")
                                            : compact_foreign(self, caller);
-  return replace(self, copy, 0, caller);
+  return replace(self, copy, caller);
 }
 
 static PyObject *new_ndarray(const stitch_type *type) {
-  PyObject **dtype = &numpy.dtypes[__builtin_ctz(type->dtype)];
-  if (!*dtype)
-    *dtype = PyObject_CallMethod(hooks(), "numpy_dtype", "s", stitch_dtype_name(type->dtype));
-  PyObject *shape = *dtype ? describe_shape(type) : NULL;
-  PyObject *array = shape ? PyObject_CallFunctionObjArgs(numpy.empty, shape, *dtype, NULL) : NULL;
-  Py_XDECREF(shape);
-  return array;
+  int bit = __builtin_ctz(type->dtype);
+  if (!dtypes[bit].object && !learn_dtype(bit)) return NULL;
+  _Static_assert(sizeof *type->shape == sizeof(Py_ssize_t), "sizes have 64 bits");
+  return new_array(ndarray_type, Py_NewRef(dtypes[bit].object), type->rank, type->shape, NULL, NULL,
+                   0, NULL);
 }
 
 bool tensor_allocate(tensor *self, const stitch_type *type, PyObject *caller) {
   PyObject *array =
       caller ? PyObject_CallMethod(caller, "empty", "N", describe_type(type)) : new_ndarray(type);
-  return replace(self, array, type->dtype, caller);
+  return replace(self, array, caller);
 }

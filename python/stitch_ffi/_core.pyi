@@ -1,6 +1,7 @@
 from types import ModuleType
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar
 
+_T = TypeVar("_T")
 _Capsule: TypeAlias = object
 _Signature: TypeAlias = tuple[str, tuple[str | None, ...], int, str | None]
 
@@ -8,6 +9,7 @@ VERSION: str
 DTYPES: dict[str, tuple[int, str, int]]
 
 def set_hooks(hooks: ModuleType, /) -> None: ...
+def with_vectorcall(base: type[_T], /) -> type[_T]: ...
 def count_scope(opened: bool, /) -> None: ...
 def open_registry(
     paths: tuple[bytes, ...],

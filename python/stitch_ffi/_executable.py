@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from . import _core
+from ._callable import called_directly, describe_signature
 from ._device import Device
 from ._handler import unique_names
 from ._hooks import refuse_keyword
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 _SUMMED_STATS = ("launches", "records", "updates", "node_updates", "rebuilds")
 
 
+@called_directly
 class Executable(_core.Executable):
     """What `Program.compile` gives. Call it with the inputs, by position or by name.
 
@@ -48,10 +50,10 @@ class Executable(_core.Executable):
             device.handle,
             device if device.is_cuda else None,
             flags,
-            (title, (*names, None), len(free), None),
+            describe_signature(title, [*names, None], len(free)),
             tuple(indices[name] for name in (*free, *bound)),
             tuple(dims.values()),
-            (title, (*bound, None, None, None), len(bound), None),
+            describe_signature(title, [*bound, None, None, None], len(bound)),
             tuple(bound.values()),
         )
         self.program, self.device, self._flags, self._bound = program, device, flags, bound

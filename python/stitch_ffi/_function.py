@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from . import _core
+from ._callable import called_directly, describe_signature
 from ._draft import Draft
 from ._handler import Handler
 from ._hooks import refuse_keyword
@@ -55,6 +56,7 @@ def _as_parameter(wanted: str, encoded: dict[str, Any]) -> object:
     return value if {kind, wanted} == {"int", "float"} and not isinstance(value, str) else encoded
 
 
+@called_directly
 class Function(_core.Function):
     handler: Handler
     registry: Registry
@@ -77,7 +79,8 @@ class Function(_core.Function):
         tail = names.pop(fixed) if fixed < len(handler.operands) else None
         executables: dict[bytes, Executable] = {}
         parameters = bytes(each.parameter for each in handler.attributes)
-        self = super().__new__(cls, (name, tuple(names), fixed, tail), parameters, executables)
+        signature = describe_signature(name, names, fixed, tail)
+        self = super().__new__(cls, signature, parameters, executables)
         self.handler, self.registry, self.metadata = handler, registry, pair_texts(metadata or {})
         self.results = _stated(results)
         self._executables, self._variants = executables, {}
@@ -187,10 +190,12 @@ class Function(_core.Function):
         program = self.program(types, self._check_given(inputs, values), results)
         return remember(self._executables, key, program.compile(caller.device if caller else "cpu"))
 
-    def _in_scope(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
+    def _in_scope(self, values: list[Any], keywords: tuple[str, ...] | None) -> Any:
         """Called by the extension while any thread is in a trace or a block of metadata."""
+        count = len(values) - len(keywords or ())
+        args, kwargs = values[:count], dict(zip(keywords or (), values[count:], strict=True))
         if trace := current_trace.get():
-            return trace.call(self, *self.arguments(args, kwargs or {}))
+            return trace.call(self, *self.arguments(args, kwargs))
         pairs = current_metadata()
         if pairs.keys() <= self.metadata.keys():
             return NotImplemented
@@ -205,7 +210,7 @@ class Function(_core.Function):
                 metadata={**pairs, **self.metadata},
             ),
         )
-        return variant(*args, **kwargs or {})
+        return variant(*args, **kwargs)
 
 
 def _restore(name: str, results: Results, metadata: Mapping[str, object]) -> Function:

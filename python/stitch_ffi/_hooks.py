@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import difflib
+import functools
+import importlib
 import json
 from collections.abc import Iterable
 from typing import Any, NoReturn
@@ -17,16 +19,18 @@ from .errors import TypeMismatchError, exception
 __all__ = ["Caller", "exception", "numpy_dtype"]
 
 
-class _DtypeBits(dict[np.dtype[Any], int]):
-    def __missing__(self, dtype: np.dtype[Any]) -> int:
-        try:
-            self[dtype] = DTYPES[dtype_name(dtype)][0]
-        except TypeMismatchError:
-            return 0
-        return self[dtype]
+def numpy_interface() -> object:
+    """The capsule of NumPy's C functions."""
+    core = "numpy.core" if np.__version__.startswith("1.") else "numpy._core"
+    return importlib.import_module(f"{core}._multiarray_umath")._ARRAY_API
 
 
-dtype_bits = _DtypeBits()
+@functools.lru_cache(256)
+def dtype_bit(dtype: np.dtype[Any], name: str) -> int:
+    try:
+        return DTYPES[dtype_name(dtype)][0].bit_length() - 1
+    except TypeMismatchError:
+        raise TypeMismatchError(f"{name} has the dtype {dtype}, which Stitch lacks") from None
 
 
 def attribute_text(value: object) -> str:
