@@ -1,6 +1,11 @@
 #include "base/arena.h"
 
-enum { MAX_ALIGNMENT = 16, FIRST_BLOCK_BYTES = 1024, LARGEST_BLOCK_BYTES = 1 << 20 };
+enum { MAX_ALIGNMENT = 16, FIRST_BLOCK_BYTES = 1024 };
+
+/* A block is larger only if one allocation needs that. */
+#ifndef STITCH__LARGEST_BLOCK_BYTES
+#define STITCH__LARGEST_BLOCK_BYTES (1 << 20)
+#endif
 
 struct stitch__arena_block {
   struct stitch__arena_block *next;
@@ -8,8 +13,9 @@ struct stitch__arena_block {
 };
 
 static bool add_block(stitch__arena *arena, size_t needed) {
-  size_t capacity = STITCH__MIN(arena->capacity * 2, (size_t)LARGEST_BLOCK_BYTES);
-  capacity = STITCH__MAX(STITCH__MAX(capacity, needed), (size_t)FIRST_BLOCK_BYTES);
+  size_t capacity = STITCH__MAX(arena->capacity * 2, (size_t)FIRST_BLOCK_BYTES);
+  capacity = STITCH__MIN(capacity, (size_t)STITCH__LARGEST_BLOCK_BYTES);
+  capacity = STITCH__MAX(capacity, needed);
   struct stitch__arena_block *block =
       stitch__allocate_aligned(arena->allocator, sizeof *block + capacity, MAX_ALIGNMENT);
   if (!block) return false;

@@ -1,3 +1,6 @@
+include tests/faults/local.mk
+include tests/fuzz/local.mk
+
 TESTS += tests/release/frozen.sh tests/release/structure.sh
 EXTRA_DIST += tests/release/frozen.sh tests/release/manual.sh tests/release/structure.sh \
   tests/release/describe-abi tests/release/libstitch.abi tests/release/v1/host.c \

@@ -1,0 +1,152 @@
+/* Faults while creating, updating, launching and verifying an executable. */
+#include "tests/faults/launches.h"
+
+#include <stdlib.h>
+
+/* Each differs from the one before in its addresses and its parameter. At 3 elements, one way
+ * outgrows its plan and another asks for capture. */
+static const int64_t sizes[] = {8, 8, 3, 0, 20};
+enum { ROUNDS = sizeof sizes / sizeof *sizes, LARGEST = 20 };
+
+/* a = x + k;  state += 3 a + k;  y = a + k;  the second output is a copy of the state. */
+static stitch_program *program_of_way(trial *t, const char *way) {
+  char mix[32], bump[32];
+  snprintf(mix, sizeof mix, "t.mix_%s", way);
+  snprintf(bump, sizeof bump, "t.bump_%s", way);
+  stitch_program *p = new_program(&t->f);
+  add_input(p, "x", "u32[n]", 0);
+  add_input(p, "state", "u32[n]", STITCH_MUTATED);
+  add_call(p, mix, "x", NULL, "a");
+  OK(stitch_program_add_slice(p, "all", "a", 0, ":n", &last_error));
+  add_call(p, bump, "state", "all", NULL);
+  add_call(p, "t.mix_recorded", "a", NULL, "y");
+  OK(stitch_program_add_call(p, STITCH_CALL("t.check", STITCH_NAMES("y")), &last_error));
+  add_output(p, "y");
+  add_output(p, "state");
+  return p;
+}
+
+round_data new_round(trial *t, int64_t size, uint32_t k) {
+  round_data made = {.k = k};
+  for (size_t i = 0; i < PORTS; i++)
+    made.tensors[i] = counting(&t->f, size, 0);
+  return made;
+}
+
+void bind_round(stitch_executable *exe, const round_data *data) {
+  bind_both(exe, data->tensors[X], data->tensors[Y]);
+  OK(stitch_executable_bind_input(exe, 1, data->tensors[STATE], &last_error));
+  OK(stitch_executable_bind_output(exe, 1, data->tensors[COPY], &last_error));
+  set_k(exe, data->k);
+}
+
+bool check_round(trial *t, const round_data *data) {
+  uint32_t got[PORTS][LARGEST], k = data->k;
+  for (size_t i = 0; i < PORTS; i++)
+    INSIST(stitch_device_copy(t->f.device, got[i], data->tensors[i]->data,
+                              stitch_bytes(data->tensors[i]), &last_error));
+  for (uint32_t i = 0; i < stitch_elements(data->tensors[X]); i++)
+    if (got[X][i] != i || got[Y][i] != i + 2 * k || got[STATE][i] != 4 * (i + k) ||
+        got[COPY][i] != got[STATE][i])
+      cr_assert_fail("%s, k = %u: element %u is wrong", (const char *)t->argument, k, i);
+  return true;
+}
+
+/* What a host does after a failed launch: it waits, and restores what the launch may have written.
+ */
+static bool recover(trial *t, stitch_executable *exe, const round_data *data) {
+  if (!may_retry()) return false;
+  INSIST(stitch_executable_wait(exe, &last_error));
+  for (size_t i = STATE; i < PORTS; i++)
+    INSIST(stitch_device_copy(t->f.device, data->tensors[i]->data, data->tensors[X]->data,
+                              stitch_bytes(data->tensors[X]), &last_error));
+  return true;
+}
+
+/* Launches are pending while the next is prepared, and a failed one is retried as it is. */
+static bool run_rounds(trial *t, stitch_executable *exe, const round_data *rounds, size_t count) {
+  size_t first_sound = 0;
+  for (size_t i = 0; i < count; i++) {
+    bind_round(exe, &rounds[i]);
+    while (!succeeded(stitch_executable_launch(exe, NULL, &last_error)) ||
+           (i + 1 == count && !succeeded(stitch_executable_wait(exe, &last_error)))) {
+      if (t->kind == HOOKS) first_sound = i; /* the hook may have been of a pending launch */
+      if (!recover(t, exe, &rounds[i])) return false;
+    }
+  }
+  bool is_whole = true;
+  for (size_t i = first_sound; is_whole && i < count; i++)
+    is_whole = check_round(t, &rounds[i]);
+  return is_whole;
+}
+
+void set_the_stage(trial *t) {
+  OK(open_registry(t, STITCH_NAMES(NULL)));
+  OK(open_device(t));
+  t->programs[0] = program_of_way(t, t->argument);
+}
+
+static bool create_and_run(trial *t, uint64_t flags, size_t count) {
+  set_the_stage(t);
+  round_data rounds[ROUNDS];
+  for (uint32_t i = 0; i < count; i++)
+    rounds[i] = new_round(t, sizes[i], i + 2);
+  faults_resume();
+  INSIST(stitch_executable_create(t->programs[0], t->f.device,
+                                  STITCH_STRUCT(stitch_executable_options, flags),
+                                  &t->executables[0], &last_error));
+  return run_rounds(t, t->executables[0], rounds, count);
+}
+
+static bool run_as_graph(trial *t) {
+  return create_and_run(t, 0, ROUNDS);
+}
+
+static bool run_eagerly(trial *t) {
+  return create_and_run(t, STITCH_EAGER, 2);
+}
+
+static bool clone_and_verify(trial *t) {
+  set_the_stage(t);
+  round_data data = new_round(t, 8, 2);
+  OK(stitch_executable_create(t->programs[0], t->f.device, NULL, &t->executables[0], &last_error));
+  faults_resume();
+  INSIST(stitch_executable_clone(t->executables[0], &t->executables[1], &last_error));
+  bind_round(t->executables[1], &data);
+  INSIST(stitch_executable_verify(t->executables[1], &last_error));
+  return run_rounds(t, t->executables[1], &data, 1);
+}
+
+static bool open_and_invoke(trial *t) {
+  OK(open_registry(t, STITCH_NAMES(NULL)));
+  faults_resume();
+  INSIST(open_device(t));
+  faults_pause();
+  DLTensor *x = counting(&t->f, 5, 0), *y = counting(&t->f, 5, 0);
+  faults_resume();
+  INSIST(stitch_invoke(t->f.registry, t->f.device, "t.mix_staged", STITCH_TENSORS(x),
+                       STITCH_TENSORS(y), NULL, &last_error));
+  uint32_t got[5];
+  INSIST(stitch_device_copy(t->f.device, got, y->data, sizeof got, &last_error));
+  cr_assert(got[0] == 1 && got[4] == 5);
+  return true;
+}
+
+static void sweep_all(fault_kind kind, const char *device) {
+  for (const char *const *way = STITCH_NAMES(MIX_WAYS); *way; way++)
+    sweep(kind, device, run_as_graph, *way);
+  sweep(kind, device, run_eagerly, "host_recorded");
+  sweep(kind, device, clone_and_verify, "updated");
+  sweep(kind, device, open_and_invoke, NULL);
+}
+
+#define SWEEP(name, kind, device)                                                                  \
+  Test(launches, name) {                                                                           \
+    sweep_all(kind, device);                                                                       \
+  }
+
+SWEEP(survive_each_failed_allocation_cpu, ALLOCATIONS, "cpu")
+SWEEP(survive_each_failed_hook_cpu, HOOKS, "cpu")
+SWEEP(survive_each_failed_allocation_cuda, ALLOCATIONS, "cuda")
+SWEEP(survive_each_failed_hook_cuda, HOOKS, "cuda")
+SWEEP(survive_each_failed_driver_call_cuda, DRIVER_CALLS, "cuda")

@@ -1,0 +1,126 @@
+/* Faults while scanning, loading, migrating, building, inlining and saving. A failed function leaves
+ * its objects as they were, so with retries every run must end with the same program. */
+#include "tests/faults/faults.h"
+#include "tests/faults/text.h"
+
+#include <limits.h>
+#include <unistd.h>
+
+#define JSON(...) #__VA_ARGS__
+/* clang-format off */
+static const char old_program[] = JSON({
+  "stitch": 1, "metadata": {"by": "hand"}, "dims": {"n": 8}, "params": {"gain": 1.5},
+  "inputs": [{"name": "x", "type": "f32[n]", "metadata": {"unit": "V"}}],
+  "calls": [
+    {"view": "rest", "of": "x", "slice": "1:n", "metadata": {"unit": null}},
+    {"handler": "aged.gone", "name": "first", "args": [null, "rest"], "results": ["a"],
+     "attrs": {"n": 2, "factor": {"param": "gain"}, "mode": "m", "axes": 1.0, "weights": [1, 2],
+               "config": {"dict": {"on": true}}}},
+    {"handler": "tone.invert", "args": ["a"], "results": [{"name": "b", "metadata": {"k": "v"}}]},
+    {"handler": "absent.op", "args": ["b"], "after": ["first"], "attrs": {"z": {"bytes": "00"}},
+     "results": [{"name": "c", "type": "f32[2]"}]}],
+  "outputs": ["c", "x"]});
+/* clang-format on */
+
+static char old_path[PATH_MAX], new_path[PATH_MAX], plugin_path[PATH_MAX];
+static char *expected[2]; /* the program of the run with no fault, and its downgraded file */
+
+static void make_files(void) {
+  const char *build = getenv("STITCH_BUILD_DIR");
+  snprintf(plugin_path, PATH_MAX, "%s/examples/migration/v3/.libs/tone.so", build);
+  snprintf(old_path, PATH_MAX, "%s/tests/faults/old-%d.json", build, (int)getpid());
+  snprintf(new_path, PATH_MAX, "%s/tests/faults/new-%d.json", build, (int)getpid());
+  FILE *file = fopen(old_path, "w");
+  cr_assert(file && fputs(old_program, file) >= 0 && fclose(file) == 0);
+}
+
+static void remove_files(void) {
+  unlink(old_path);
+  unlink(new_path);
+  free(expected[0]);
+  free(expected[1]);
+}
+
+TestSuite(programs, .init = make_files, .fini = remove_files);
+
+/* The first text that comes is that of a run with no fault. */
+static void expect_as_before(size_t index, char *text) {
+  if (!expected[index]) expected[index] = strdup(text);
+  if (strcmp(text, expected[index]) != 0) cr_assert_str_eq(text, expected[index]);
+  free(text);
+}
+
+static void expect_program_as_before(const stitch_program *program) {
+  faults_pause();
+  char *text;
+  OK(program_text(program, NULL, &text, &last_error));
+  expect_as_before(0, text);
+  faults_resume();
+}
+
+static bool scan_and_load(trial *t) {
+  faults_resume();
+  INSIST(open_registry(t, STITCH_NAMES(plugin_path)));
+  INSIST(stitch_program_load(t->f.registry, old_path, NULL, &t->programs[0], &last_error));
+  expect_program_as_before(t->programs[0]);
+  return true;
+}
+
+static void load_undisturbed(trial *t) {
+  OK(open_registry(t, STITCH_NAMES(plugin_path)));
+  OK(stitch_program_load(t->f.registry, old_path, NULL, &t->programs[0], &last_error));
+}
+
+static bool build_and_inline(trial *t) {
+  load_undisturbed(t);
+  faults_resume();
+  stitch_error *e = &last_error;
+  INSIST(stitch_program_create(t->f.registry, &t->programs[1], e));
+  stitch_program *p = t->programs[1];
+  INSIST(stitch_program_add_dim(p, "n", 8, e));
+  INSIST(stitch_program_add_param(p, &(stitch_attr)STITCH_INT("k", 1), e));
+  INSIST(stitch_program_push_scope(p, STITCH_PAIRS({"layer", "0"}), e));
+  INSIST(stitch_program_add_input(p, "v", "f32[n,1]", 0, e));
+  INSIST(stitch_program_add_reshape(p, "flat", "v", "[-1]", e));
+  INSIST(stitch_program_add_call(
+      p,
+      STITCH_CALL("aged.all", STITCH_NAMES("flat"), STITCH_NAMES("w", "unused"),
+                  STITCH_VALUES(STITCH_PARAM("count", "k")), .name = "own"),
+      e));
+  INSIST(stitch_program_inline(p, t->programs[0], "in/", STITCH_NAMES("w"),
+                               STITCH_NAMES("y", "same"), e));
+  INSIST(stitch_program_pop_scope(p, e));
+  INSIST(stitch_program_set_metadata(p, "y", STITCH_PAIRS({"role", "answer"}), e));
+  INSIST(stitch_program_add_output(p, "y", e));
+  expect_program_as_before(p);
+  return true;
+}
+
+static bool downgrade_and_save(trial *t) {
+  load_undisturbed(t);
+  stitch_format_options options = {sizeof options,
+                                   (const stitch_target[]){{"aged.all", 0}, {"tone.gain", 0}, {0}}};
+  unlink(new_path);
+  faults_resume();
+  while (!succeeded(stitch_program_save(t->programs[0], new_path, &options, &last_error))) {
+    cr_assert_neq(access(new_path, F_OK), 0, "a failed save left a file");
+    if (!may_retry()) return false;
+  }
+  char *text = NULL;
+  FILE *file = fopen(new_path, "r");
+  cr_assert(file && getdelim(&text, &(size_t){0}, '\0', file) > 0 && strstr(text, "aged.gone"));
+  fclose(file);
+  expect_as_before(1, text);
+  expect_program_as_before(t->programs[0]);
+  return true;
+}
+
+#define SWEEP(scenario)                                                                            \
+  Test(programs, scenario##_survive_each_failed_allocation_and_hook) {                             \
+    sweep(ALLOCATIONS, "cpu", scenario, NULL);                                                     \
+    sweep(HOOKS, "cpu", scenario, NULL);                                                           \
+  }
+
+SWEEP(scan_and_load)
+SWEEP(build_and_inline)
+SWEEP(downgrade_and_save)
