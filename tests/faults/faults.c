@@ -2,6 +2,7 @@
 #include "tests/faults/aged.h"
 
 #include <inttypes.h>
+#include <time.h>
 
 enum { DRIVER_OUT_OF_MEMORY = 2, DRIVER_ILLEGAL_ADDRESS = 700 }; /* CUresults; the second sticks */
 
