@@ -60,8 +60,7 @@ void stitch_device_release(stitch_device *device) {
   stitch__device_collect(device);
   if (!stitch__unref(&device->refs)) return;
   stitch__visit visit;
-  stitch_error unwanted;
-  bool entered = stitch__device_enter(device, &visit, &unwanted) == STITCH_OK;
+  bool entered = stitch__enter_to_release(device, &visit);
   stitch__close_attachments(device);
   if (entered) stitch__device_leave(device, &visit);
   pthread_mutex_destroy(&device->lock);
@@ -107,8 +106,7 @@ stitch_status stitch_device_allocate(stitch_device *device, size_t bytes, void *
 void stitch_device_free(stitch_device *device, void *buffer) {
   if (!device || !buffer) return;
   stitch__visit visit;
-  stitch_error unwanted;
-  bool entered = stitch__device_enter(device, &visit, &unwanted) == STITCH_OK;
+  bool entered = stitch__enter_to_release(device, &visit);
   if (device->buffer_allocator.free)
     stitch__free(&device->buffer_allocator, buffer);
   else

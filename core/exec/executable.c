@@ -16,7 +16,7 @@ static void destroy(stitch__object *object) {
   stitch_device *device = exe->work.device;
   stitch_program *program = exe->program;
   stitch__visit visit;
-  bool entered = stitch__device_enter(device, &visit, &exe->recorder.error) == STITCH_OK;
+  bool entered = stitch__enter_to_release(device, &visit);
   bool finished;
   if (exe->runner && device->backend->finish) /* again, in case the wait of the release failed */
     device->backend->finish(exe->runner, true, &finished, &exe->recorder.error);

@@ -61,6 +61,7 @@ typedef struct stitch__backend {
 
   /* The rest is NULL for the CPU, where launches are synchronous and no call needs a fallback. */
 
+  /* With no `error` it is for a release, and gets in even if the device is broken. */
   stitch_status (*enter)(stitch_device *device, stitch__visit *out_visit, stitch_error *error);
   void (*leave)(stitch_device *device, const stitch__visit *visit);
   /* Says whether all launches have finished, after waiting if `block`, and reports failed calls. */
@@ -90,5 +91,13 @@ struct stitch_device {
   pthread_mutex_t lock; /* guards the attachments */
   struct stitch__attachment *attachments;
 };
+
+/* A release can neither report a failure nor be repeated, so it gets a second try at entering. It
+ * goes ahead whatever the answer, which says whether there is a visit to leave. */
+static inline bool stitch__enter_to_release(stitch_device *device, stitch__visit *out_visit) {
+  for (int tries = 0; device->backend->enter && tries < 2; tries++)
+    if (device->backend->enter(device, out_visit, NULL) == STITCH_OK) return true;
+  return false;
+}
 
 #endif
