@@ -28,7 +28,8 @@ struct cudasim {
 
   /* Makes the n-th call from now whose name starts with `prefix` return `error`, a CUresult.
    * 1 is the next call, and 0 cancels. A call that releases, restores or waits does its work before
-   * it fails, as its caller has no second try. A sticky error also ruins the current context. */
+   * it fails, as its caller has no second try. A sticky error waits for a call that has a current
+   * context, and ruins that. */
   void (*fail_call)(const char *prefix, uint64_t n, int error);
   bool (*failure_fired)(void);
 

@@ -6,4 +6,7 @@ tests_faults_faults_test_SOURCES = tests/faults/aged.c tests/faults/aged.h \
   tests/faults/launches.c tests/faults/launches.h tests/faults/programs.c tests/faults/text.h
 tests_faults_faults_test_LDADD = tests/exec/libfixtures.la $(TEST_LIBS)
 EXTRA_tests_faults_faults_test_DEPENDENCIES = examples/migration/v3/tone.la
+if HAVE_CUDA
+tests_faults_faults_test_SOURCES += tests/faults/captures.c
+endif
 endif

@@ -44,9 +44,13 @@ static bool starts_with(const char *text, const char *prefix) {
 CUresult planted_failure(const char *name) {
   if (!planted.countdown || !starts_with(name, planted.prefix) || --planted.countdown)
     return CUDA_SUCCESS;
-  planted.fired = true;
   struct context *context = context_current();
-  if (context && is_sticky(planted.error) && !context->error) context->error = planted.error;
+  if (!context && is_sticky(planted.error)) {
+    planted.countdown = 1;
+    return CUDA_SUCCESS;
+  }
+  planted.fired = true;
+  if (is_sticky(planted.error) && !context->error) context->error = planted.error;
   return planted.error;
 }
 
