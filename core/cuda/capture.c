@@ -52,8 +52,9 @@ static stitch_status capture(stitch__runner *runner, const stitch__site *site, C
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
   STITCH__TRY(STITCH__CU(gpu, error, ThreadExchangeStreamCaptureMode, &mode));
   stitch_status status = capture_execute(runner, site, out_graph, error);
-  gpu->driver.ThreadExchangeStreamCaptureMode(&mode);
+  CUresult restored = gpu->driver.ThreadExchangeStreamCaptureMode(&mode);
   STITCH__TRY(status);
+  STITCH__TRY(stitch__gpu_check(gpu, restored, "ThreadExchangeStreamCaptureMode", error));
   size_t count;
   STITCH__TRY(STITCH__CU(gpu, error, GraphGetNodes, *out_graph, NULL, &count));
   CUgraphNode node; /* an empty child graph has crashed drivers */

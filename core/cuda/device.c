@@ -29,7 +29,7 @@ static stitch_status refuse_broken(const stitch__gpu *gpu, stitch_error *error) 
  */
 static stitch_status enter(stitch_device *device, stitch__visit *out_visit, stitch_error *error) {
   stitch__gpu *gpu = (stitch__gpu *)device;
-  if (gpu->sticky_error) return refuse_broken(gpu, error);
+  if (gpu->sticky_error && error) return refuse_broken(gpu, error);
   CUcontext current;
   STITCH__TRY(STITCH__CU(gpu, error, CtxGetCurrent, &current));
   if (current != gpu->context) STITCH__TRY(STITCH__CU(gpu, error, CtxPushCurrent, gpu->context));
@@ -70,10 +70,10 @@ static stitch_status copy(stitch_device *device, void *to, const void *from, siz
 
 static void close_gpu(stitch_device *device) {
   stitch__gpu *gpu = (stitch__gpu *)device;
-  CUcontext popped;
-  if (gpu->owns_stream && gpu->driver.CtxPushCurrent(gpu->context) == CUDA_SUCCESS) {
+  stitch__visit visit;
+  if (gpu->owns_stream && stitch__enter_to_release(device, &visit)) {
     gpu->driver.StreamDestroy(gpu->stream);
-    gpu->driver.CtxPopCurrent(&popped);
+    leave(device, &visit);
   }
   if (gpu->owns_context) gpu->driver.DevicePrimaryCtxRelease(gpu->handle);
   stitch__driver_close(&gpu->driver);

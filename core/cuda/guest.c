@@ -43,8 +43,7 @@ void stitch__cuda_collect(stitch_device *device) {
   stitch__gpu *gpu = (stitch__gpu *)device;
   if (!gpu->finished_pins) return;
   stitch__visit visit;
-  stitch_error unwanted;
-  bool entered = device->backend->enter(device, &visit, &unwanted) == STITCH_OK;
+  bool entered = stitch__enter_to_release(device, &visit);
   for (pin *done; (done = take_finished(gpu));)
     free_pin(done);
   if (entered) device->backend->leave(device, &visit);

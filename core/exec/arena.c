@@ -62,6 +62,12 @@ static uint32_t first_misfit(const stitch_executable *exe) {
 }
 
 static stitch_status plan_again(stitch_executable *exe, uint32_t misfit, stitch_error *error) {
+  static const char reason[] = "at this size its results or scratch no longer fit the plan";
+  if (exe->recorder.keeps_structure) {
+    stitch_status status = STITCH__REFUSE_REBUILD(error, reason);
+    stitch__blame_site(&exe->work, misfit, error);
+    return status;
+  }
   size_t count = stitch__scratch_buffer(exe->program, exe->program->calls.count);
   stitch__buffer *buffers = STITCH__NEW(exe->work.allocator, stitch__buffer, count);
   if (buffers) fit_buffers(exe, memcpy(buffers, exe->layout->buffers, count * sizeof *buffers));
@@ -71,7 +77,7 @@ static stitch_status plan_again(stitch_executable *exe, uint32_t misfit, stitch_
   exe->layout = layout;
   exe->work.plan = &layout->plan;
   exe->placed = false;
-  stitch__request_build(exe, misfit, "at this size its results or scratch no longer fit the plan");
+  stitch__request_build(exe, misfit, reason);
   return STITCH_OK;
 }
 

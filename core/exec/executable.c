@@ -27,13 +27,15 @@ static void destroy(stitch__object *object) {
   if (exe->runner) device->backend->close_runner(exe->runner);
   for (size_t i = 0; i < exe->attachments.count; i++)
     stitch__detach(exe->attachments.items[i]);
-  if (entered) stitch__device_leave(device, &visit);
   stitch__free(program->allocator, exe->attachments.items);
   stitch__layout_release(exe->layout);
   stitch__layout_release(exe->first_layout);
   stitch__arena_free(&exe->memory);
   stitch__free(program->allocator, exe);
   stitch_program_release(program);
+  stitch__close_orphans(
+      device); /* only now, as the program may have been the registry's last user */
+  if (entered) stitch__device_leave(device, &visit);
   stitch_device_release(device);
 }
 
@@ -86,14 +88,9 @@ static stitch_status set_up(stitch_executable *exe, stitch_error *error) {
   return STITCH_OK;
 }
 
-stitch_status stitch__executable_create(stitch_program *program, stitch_device *device,
-                                        const stitch_executable_options *options,
-                                        stitch__layout *layout, stitch_executable **out_executable,
-                                        stitch_error *error) {
-  uint64_t start_ns = stitch__now_ns();
-  stitch_error unwanted;
-  if (!error) error = &unwanted;
-  STITCH__TRY(stitch__program_freeze(program, error));
+static stitch_status create(stitch_program *program, stitch_device *device,
+                            const stitch_executable_options *options, stitch__layout *layout,
+                            stitch_executable **out_executable, stitch_error *error) {
   stitch_executable *exe = STITCH__NEW(program->allocator, stitch_executable, 1);
   if (!exe) return STITCH__NO_MEMORY(error);
   *exe = (stitch_executable){
@@ -120,9 +117,24 @@ stitch_status stitch__executable_create(stitch_program *program, stitch_device *
     destroy(&exe->object);
     return status;
   }
-  exe->work.stats.build_ns = stitch__now_ns() - start_ns;
   *out_executable = exe;
   return STITCH_OK;
+}
+
+stitch_status stitch__executable_create(stitch_program *program, stitch_device *device,
+                                        const stitch_executable_options *options,
+                                        stitch__layout *layout, stitch_executable **out_executable,
+                                        stitch_error *error) {
+  uint64_t start_ns = stitch__now_ns();
+  stitch_error unwanted;
+  if (!error) error = &unwanted;
+  STITCH__TRY(stitch__program_freeze(program, error));
+  stitch_status status = create(program, device, options, layout, out_executable, error);
+  if (status == STITCH_OK)
+    (*out_executable)->work.stats.build_ns = stitch__now_ns() - start_ns;
+  else
+    stitch__program_thaw(program);
+  return status;
 }
 
 stitch_status stitch_executable_create(stitch_program *program, stitch_device *device,

@@ -107,9 +107,7 @@ static void log_fallbacks(const stitch_executable *exe) {
 }
 
 static stitch_status build(stitch_executable *exe, stitch_error *error) {
-  if (exe->built && exe->flags & STITCH_STRICT)
-    return STITCH__FAIL(error, STITCH_UNSUPPORTED,
-                        "the executable is strict, and needs a rebuild: %s", exe->rebuild_reason);
+  if (exe->recorder.keeps_structure) return STITCH__REFUSE_REBUILD(error, exe->rebuild_reason);
   STITCH__TRY(exe->work.device->backend->build(exe->runner, error));
   for (size_t i = 0; i < exe->work.site_count; i++)
     take_changes(&exe->work.sites[i]);
@@ -120,6 +118,7 @@ static stitch_status build(stitch_executable *exe, stitch_error *error) {
     log_fallbacks(exe);
   }
   exe->built = true;
+  exe->recorder.keeps_structure = exe->flags & STITCH_STRICT;
   exe->needs_build = false;
   return STITCH_OK;
 }

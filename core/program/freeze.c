@@ -45,8 +45,14 @@ stitch_status stitch__program_freeze(stitch_program *program, stitch_error *erro
   if (status == STITCH_OK && !program->frozen) {
     refresh_value_metadata(program);
     stitch__arena_free(&program->workspace);
-    program->frozen = true;
   }
+  program->frozen += status == STITCH_OK;
   pthread_mutex_unlock(&program->freeze_lock);
   return status;
+}
+
+void stitch__program_thaw(stitch_program *program) {
+  pthread_mutex_lock(&program->freeze_lock);
+  program->frozen--;
+  pthread_mutex_unlock(&program->freeze_lock);
 }

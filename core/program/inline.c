@@ -12,6 +12,7 @@ typedef struct inliner {
   const char *prefix;
   const char *const *args, *const *results;
   const char **names; /* what each value of `other` is called in `program` */
+  bool *is_alias;     /* of each output: it is an input, or is listed twice */
   stitch__arena arena;
   stitch_error *error;
 } inliner;
@@ -26,6 +27,22 @@ static bool mentions(const stitch__value *value, uint32_t dim) {
   return false;
 }
 
+/* Where the dimension stands for an argument's size, the outer one must be that size too. */
+static stitch_status check_shared_dim(inliner *in, uint32_t index, const stitch__dim *outer) {
+  for (size_t i = 0; i < in->other->inputs.count; i++) {
+    const stitch__value *input = &in->other->values.items[in->other->inputs.items[i]];
+    stitch_type type = stitch__value_type(value_named(in, in->args[i]));
+    for (int axis = 0; axis < type.rank; axis++)
+      if (input->extents[axis].dim == index && type.shape[axis] != outer->bound)
+        return STITCH__FAIL(in->error, STITCH_TYPE_MISMATCH,
+                            "\"%s\" is %s, but the input \"%s\" expects %s, and the bound of %s "
+                            "is %" PRId64 " here",
+                            in->args[i], stitch__type_text(&type).text, input->name,
+                            input->declared, outer->name, outer->bound);
+  }
+  return STITCH_OK;
+}
+
 /* The arguments bring their own sizes, so only views and stated types still need a dimension. */
 static stitch_status share_dim(inliner *in, uint32_t index) {
   const stitch__dim *dim = &in->other->dims.items[index];
@@ -34,8 +51,9 @@ static stitch_status share_dim(inliner *in, uint32_t index) {
     const stitch__value *value = &in->other->values.items[i];
     if (mentions(value, index)) *(value->kind == STITCH__INPUT ? &by_inputs : &by_others) = true;
   }
-  if (!by_others || stitch__names_find(&in->program->dim_names, dim->name) != STITCH__NONE)
-    return STITCH_OK;
+  if (!by_others) return STITCH_OK;
+  uint32_t outer = stitch__names_find(&in->program->dim_names, dim->name);
+  if (outer != STITCH__NONE) return check_shared_dim(in, index, &in->program->dims.items[outer]);
   if (!by_inputs) return stitch_program_add_dim(in->program, dim->name, dim->bound, in->error);
   return STITCH__FAIL(in->error, STITCH_NOT_FOUND,
                       "it needs the dimension \"%s\", which the arguments must have by that name",
@@ -72,13 +90,16 @@ static stitch_status name_values(inliner *in) {
                         "got %zu arguments and %zu results, expected %zu and %zu", args, results,
                         other->inputs.count, other->outputs.count);
   in->names = STITCH__ARENA_NEW(&in->arena, const char *, other->values.count);
-  if (!in->names) return STITCH__NO_MEMORY(in->error);
+  in->is_alias = STITCH__ARENA_NEW(&in->arena, bool, results);
+  if (!in->names || !in->is_alias) return STITCH__NO_MEMORY(in->error);
   for (size_t i = 0; i < args; i++) {
     STITCH__TRY(check_argument(in, &other->values.items[other->inputs.items[i]], in->args[i]));
     in->names[other->inputs.items[i]] = in->args[i];
   }
-  for (size_t i = 0; i < results; i++)
-    if (!in->names[other->outputs.items[i]]) in->names[other->outputs.items[i]] = in->results[i];
+  for (size_t i = 0; i < results; i++) {
+    in->is_alias[i] = in->names[other->outputs.items[i]];
+    if (!in->is_alias[i]) in->names[other->outputs.items[i]] = in->results[i];
+  }
   for (size_t i = 0; i < other->values.count; i++) {
     if (!in->names[i])
       in->names[i] =
@@ -93,6 +114,16 @@ static stitch_status copy_metadata(inliner *in, uint32_t value) {
                                      in->other->values.items[value].metadata, in->error);
 }
 
+/* A view starts with the pairs of its base, some of which the original may have dropped. */
+static stitch_status drop_metadata(inliner *in, uint32_t index) {
+  const stitch__value *view = &in->other->values.items[index];
+  for (const stitch_pair *pair = in->other->values.items[view->source].metadata; pair->key; pair++)
+    if (!stitch__metadata_get(view->metadata, pair->key))
+      STITCH__TRY(stitch_program_set_metadata(in->program, in->names[index],
+                                              STITCH_PAIRS({pair->key, NULL}), in->error));
+  return STITCH_OK;
+}
+
 static stitch_status copy_view(inliner *in, uint32_t index) {
   const stitch__value *view = &in->other->values.items[index];
   const char *name = in->names[index], *base = in->names[view->source];
@@ -100,6 +131,7 @@ static stitch_status copy_view(inliner *in, uint32_t index) {
                   ? stitch_program_add_reshape(in->program, name, base, view->declared, in->error)
                   : stitch_program_add_slice(in->program, name, base, view->axis, view->declared,
                                              in->error));
+  STITCH__TRY(drop_metadata(in, index));
   return copy_metadata(in, index);
 }
 
@@ -160,11 +192,10 @@ static stitch_status copy_call(inliner *in, uint32_t index) {
   return STITCH_OK;
 }
 
-/* An output that is an input, or is listed twice, gets its new name as a view of the whole. */
+/* Gives the output its new name as a view of the whole. */
 static stitch_status alias_output(inliner *in, size_t index) {
   uint32_t value = in->other->outputs.items[index];
   const char *name = in->results[index], *base = in->names[value];
-  if (name == base) return STITCH_OK;
   return in->other->values.items[value].rank
              ? stitch_program_add_slice(in->program, name, base, 0, ":", in->error)
              : stitch_program_add_reshape(in->program, name, base, "[]", in->error);
@@ -178,22 +209,24 @@ static stitch_status fill_in(inliner *in, const stitch_pair **outer, const stitc
   return stitch__metadata_merge(in->program, copied, *outer, outer, in->error);
 }
 
-/* This changes what the program had before, so it comes last and commits all or nothing. */
+/* This changes what the program had before, so it comes last and is undone if it fails. */
 static stitch_status carry_outer_metadata(inliner *in) {
   const stitch_program *other = in->other;
-  const stitch_pair *of_program = in->program->metadata;
-  STITCH__TRY(fill_in(in, &of_program, other->metadata));
-  const stitch_pair **of_args =
+  const stitch_pair **before =
       STITCH__ARENA_NEW(&in->arena, const stitch_pair *, other->inputs.count);
-  if (!of_args) return STITCH__NO_MEMORY(in->error);
-  for (size_t i = 0; i < other->inputs.count; i++) {
-    of_args[i] = value_named(in, in->args[i])->metadata;
-    STITCH__TRY(fill_in(in, &of_args[i], other->values.items[other->inputs.items[i]].metadata));
+  if (!before) return STITCH__NO_MEMORY(in->error);
+  stitch_status status = STITCH_OK;
+  size_t done = 0;
+  for (; status == STITCH_OK && done < other->inputs.count; done++) {
+    stitch__value *argument = value_named(in, in->args[done]);
+    before[done] = argument->metadata;
+    status =
+        fill_in(in, &argument->metadata, other->values.items[other->inputs.items[done]].metadata);
   }
-  in->program->metadata = of_program;
-  for (size_t i = 0; i < other->inputs.count; i++)
-    value_named(in, in->args[i])->metadata = of_args[i];
-  return STITCH_OK;
+  if (status == STITCH_OK) status = fill_in(in, &in->program->metadata, other->metadata);
+  while (status != STITCH_OK && done--)
+    value_named(in, in->args[done])->metadata = before[done];
+  return status;
 }
 
 static stitch_status copy_program(inliner *in) {
@@ -208,7 +241,7 @@ static stitch_status copy_program(inliner *in) {
     STITCH__TRY(step.is_view ? copy_view(in, step.index) : copy_call(in, step.index));
   }
   for (size_t i = 0; i < other->outputs.count; i++)
-    STITCH__TRY(alias_output(in, i));
+    if (in->is_alias[i]) STITCH__TRY(alias_output(in, i));
   return carry_outer_metadata(in);
 }
 

@@ -85,7 +85,7 @@ struct stitch_program {
   stitch__names dim_names, param_names, value_names, call_names;
   stitch__arena workspace; /* for one builder function at a time */
   pthread_mutex_t freeze_lock;
-  bool frozen;
+  uint64_t frozen; /* freezes that were not undone */
 };
 
 /* Adds a call whose handler is not at hand, or is not to be consulted. Its operands must exist;
@@ -96,6 +96,8 @@ stitch_status stitch__program_add_foreign_call(stitch_program *program,
 
 /* Ends editing. Fails, listing them all, if handlers are missing. Any thread may call it. */
 stitch_status stitch__program_freeze(stitch_program *program, stitch_error *error);
+/* Undoes one freeze, after which nothing was made of the program. */
+void stitch__program_thaw(stitch_program *program);
 
 /* Puts `call 3 (nn.linear) {layer=0}` before the message. */
 void stitch__blame_call(const stitch_program *program, uint32_t call, stitch_error *error);

@@ -141,13 +141,16 @@ stitch_status stitch__site_adopt(stitch__site *site, stitch__recorder *recorder,
     if (!room) return STITCH__NO_MEMORY(error);
     merged = merge(held, fresh, room);
   }
+  const char *change = NULL;
+  if (!mergeable)
+    change = "it recorded other commands, or other dependencies between them";
+  else if (merged.count > held.count)
+    change = "it recorded a command, or launch attributes, that it had no node for";
+  if (change && recorder->keeps_structure) return STITCH__REFUSE_REBUILD(error, change);
   if (mergeable && fits_in_place(held, merged))
     store_in_place(held, merged);
   else if (!store_anew(site, merged, recorder->arena.allocator))
     return STITCH__NO_MEMORY(error);
-  if (!mergeable)
-    *out_restructured = "it recorded other commands, or other dependencies between them";
-  else if (merged.count > held.count)
-    *out_restructured = "it recorded a command, or launch attributes, that it had no node for";
+  if (change) *out_restructured = change;
   return STITCH_OK;
 }

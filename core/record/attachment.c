@@ -79,6 +79,11 @@ void stitch__detach(stitch__attachment *attachment) {
   stitch_device *device = attachment->device;
   pthread_mutex_lock(&device->lock);
   attachment->users--;
+  pthread_mutex_unlock(&device->lock);
+}
+
+void stitch__close_orphans(stitch_device *device) {
+  pthread_mutex_lock(&device->lock);
   close_unreachable(device);
   pthread_mutex_unlock(&device->lock);
 }

@@ -15,10 +15,12 @@ typedef struct stitch__attachment {
   struct stitch__attachment *next;
 } stitch__attachment;
 
-/* All three need the device entered. */
+/* These need the device entered. */
 stitch_status stitch__attach(stitch_device *device, stitch__plugin *plugin, bool for_host_nodes,
                              stitch__attachment **out_attachment, stitch_error *error);
 void stitch__detach(stitch__attachment *attachment);
+/* Closes those that have no user and whose registry is gone. */
+void stitch__close_orphans(stitch_device *device);
 void stitch__close_attachments(stitch_device *device);
 
 bool stitch__attachment_serves(const stitch__attachment *attachment, const stitch__plugin *plugin,

@@ -14,6 +14,7 @@ typedef struct stitch__recorder {
   uint32_t after_count;
   bool updating;
   bool at_bounds;       /* tensors may be larger than their memory, so only `record` may see them */
+  bool keeps_structure; /* a recording that needs a rebuild is refused, and not adopted */
   stitch_status status; /* the first failure */
   stitch_error error;
 } stitch__recorder;
@@ -31,6 +32,10 @@ stitch_status stitch__recorder_add_object(stitch__recorder *recorder, stitch__co
 /* Runs a `record` or `update` hook. It may give either of the answers that are not errors. */
 stitch_status stitch__recorder_run_hook(stitch__recorder *recorder, const stitch_call *call,
                                         stitch_error *error);
+
+#define STITCH__REFUSE_REBUILD(error, reason)                                                      \
+  STITCH__FAIL(error, STITCH_UNSUPPORTED, "the executable is strict, and needs a rebuild: %s",     \
+               reason)
 
 /* Makes the recording the site's own, and marks the commands that differ. If the graph cannot take
  * that as patches, `out_restructured` says why; otherwise it is left alone. */

@@ -8,12 +8,12 @@
 /* The host throws the capture away if the launch failed, and then `out_graph` is NULL. */
 static stitch_status capture(trial *t, CUstream stream, CUgraph *out_graph) {
   *out_graph = NULL;
-  MUST(StreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  bool began = CU(StreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL) == CUDA_SUCCESS;
   faults_resume();
   stitch_status status = stitch_executable_launch(t->executables[0], stream, &last_error);
   faults_pause();
-  CUresult ended = CU(StreamEndCapture, stream, out_graph);
-  cr_assert(ended == CUDA_SUCCESS || t->kind == DRIVER_CALLS, "the host's capture was spoilt");
+  bool ended = began && CU(StreamEndCapture, stream, out_graph) == CUDA_SUCCESS;
+  cr_assert(ended || t->kind == DRIVER_CALLS, "the host's capture was spoilt");
   if (status != STITCH_OK && *out_graph) CU(GraphDestroy, *out_graph);
   if (status != STITCH_OK) *out_graph = NULL;
   return status;
@@ -25,12 +25,13 @@ static bool replay(trial *t, CUstream stream, const round_data *data) {
   stitch_executable_release(t->executables[0]);
   t->executables[0] = NULL;
   CUgraphExec exec;
-  MUST(GraphInstantiateWithFlags, &exec, graph, 0);
-  MUST(GraphLaunch, exec, stream);
-  MUST(StreamSynchronize, stream);
-  MUST(GraphExecDestroy, exec);
-  MUST(GraphDestroy, graph);
-  return check_round(t, data);
+  if (graph && CU(GraphInstantiateWithFlags, &exec, graph, 0) == CUDA_SUCCESS) {
+    CU(GraphLaunch, exec, stream);
+    CU(StreamSynchronize, stream);
+    CU(GraphExecDestroy, exec);
+  }
+  if (graph) CU(GraphDestroy, graph);
+  return check_round(t, data); /* which also meets any error that the calls above did */
 }
 
 static bool join_a_capture(trial *t) {
@@ -55,4 +56,9 @@ Test(captures, survive_each_failed_allocation_and_hook_cuda) {
     sweep(ALLOCATIONS, "cuda", join_a_capture, *way);
     sweep(HOOKS, "cuda", join_a_capture, *way);
   }
+}
+
+Test(captures, survive_each_failed_driver_call_cuda) {
+  sweep(DRIVER_CALLS, "cuda", join_a_capture, "captured");
+  sweep(DRIVER_CALLS, "cuda", join_a_capture, "host_recorded");
 }

@@ -2,8 +2,6 @@
 #include "tests/faults/aged.h"
 
 #include <inttypes.h>
-#include <time.h>
-#include <fcntl.h>
 
 enum { DRIVER_OUT_OF_MEMORY = 2, DRIVER_ILLEGAL_ADDRESS = 700 }; /* CUresults; the second sticks */
 
@@ -57,8 +55,9 @@ static bool names_the_fault(stitch_status status, const char *message) {
   if (fault.kind == ALLOCATIONS) return status == STITCH_OUT_OF_MEMORY && *message;
   if (fault.kind == HOOKS) return strstr(message, "on purpose") || strstr(message, "of scratch");
   bool is_the_plugins = strstr(message, "did not load") || strstr(message, "the launch failed");
-  return is_the_plugins || strstr(message, "the CUDA driver lacks") || strstr(message, fault.duration == ONCE ? "CUDA_ERROR_OUT_OF_MEMORY"
-                                                                  : "CUDA_ERROR_ILLEGAL_ADDRESS");
+  return is_the_plugins || strstr(message, "the CUDA driver lacks") ||
+         strstr(message,
+                fault.duration == ONCE ? "CUDA_ERROR_OUT_OF_MEMORY" : "CUDA_ERROR_ILLEGAL_ADDRESS");
 }
 
 bool succeeded(stitch_status status) {
@@ -107,6 +106,11 @@ static void release_all(trial *t) {
     stitch_program_release(t->programs[i]);
     stitch_executable_release(t->executables[i]);
   }
+  bool was_armed = fault.armed; /* freeing each tensor would add many runs that are alike */
+  faults_pause();
+  while (t->f.tensors)
+    tensor_free(&t->f, (DLTensor *)t->f.tensors);
+  if (was_armed) faults_resume();
   fixture_close(&t->f);
 }
 
@@ -149,6 +153,5 @@ void sweep(fault_kind kind, const char *device_name, bool (*scenario)(trial *t),
       reported += fault.reports > 0;
     } while (fault.events >= fault.n);
     EXPECT(reported > 0, "%s", "no fault was ever reported");
-    if (getenv("FAULTS_DEBUG")) dprintf(open("/tmp/wt/faults-scratch/dbg", O_WRONLY|O_APPEND), "%s kind %d: %ld runs %d reported %.2f s\n", device_name, kind, (long)fault.n, reported, clock() / 1e6);
   }
 }

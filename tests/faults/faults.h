@@ -16,8 +16,9 @@ typedef struct trial {
   stitch_executable *executables[2];
 } trial;
 
-/* The first run has no fault. Then each event fails in three ways: once; until the scenario has been told twice; and for good. A
- * driver call fails once, and as a sticky error. A scenario gives false if it had to end early. */
+/* The first run has no fault. Then each event fails in three ways: once; until the scenario has
+ * been told twice; and for good. A driver call fails once, and as a sticky error. A scenario gives
+ * false if it had to end early. */
 void sweep(fault_kind kind, const char *device_name, bool (*scenario)(trial *t),
            const void *argument);
 

@@ -49,7 +49,8 @@ static stitch_status migrate(stitch_migration *step, stitch_error *error) {
 static stitch_status open_state(const void *data, const stitch_device_info *device,
                                 void **out_state, stitch_error *error) {
   stitch_status status = or_fail(STITCH_OK, error);
-  return status ? status : ((const stitch_plugin *)data)->open_device(NULL, device, out_state, error);
+  return status ? status
+                : ((const stitch_plugin *)data)->open_device(NULL, device, out_state, error);
 }
 
 #define REPLACE(member, hook) ((member) = (member) ? (hook) : NULL)

@@ -75,8 +75,10 @@ static bool run_rounds(trial *t, stitch_executable *exe, const round_data *round
     }
   }
   bool is_whole = true;
+  faults_pause();
   for (size_t i = first_sound; is_whole && i < count; i++)
     is_whole = check_round(t, &rounds[i]);
+  faults_resume();
   return is_whole;
 }
 
@@ -117,11 +119,18 @@ static bool clone_and_verify(trial *t) {
   return run_rounds(t, t->executables[1], &data, 1);
 }
 
-static bool open_and_invoke(trial *t) {
-  OK(open_registry(t, STITCH_NAMES(NULL)));
+static bool open_and_allocate(trial *t) {
   faults_resume();
   INSIST(open_device(t));
-  faults_pause();
+  void *buffer;
+  INSIST(stitch_device_allocate(t->f.device, 1, &buffer, &last_error));
+  stitch_device_free(t->f.device, buffer);
+  return true;
+}
+
+static bool invoke(trial *t) {
+  OK(open_registry(t, STITCH_NAMES(NULL)));
+  OK(open_device(t));
   DLTensor *x = counting(&t->f, 5, 0), *y = counting(&t->f, 5, 0);
   faults_resume();
   INSIST(stitch_invoke(t->f.registry, t->f.device, "t.mix_staged", STITCH_TENSORS(x),
@@ -137,7 +146,8 @@ static void sweep_all(fault_kind kind, const char *device) {
     sweep(kind, device, run_as_graph, *way);
   sweep(kind, device, run_eagerly, "host_recorded");
   sweep(kind, device, clone_and_verify, "updated");
-  sweep(kind, device, open_and_invoke, NULL);
+  sweep(kind, device, invoke, NULL);
+  if (kind != HOOKS) sweep(kind, device, open_and_allocate, NULL);
 }
 
 #define SWEEP(name, kind, device)                                                                  \
@@ -150,3 +160,27 @@ SWEEP(survive_each_failed_hook_cpu, HOOKS, "cpu")
 SWEEP(survive_each_failed_allocation_cuda, ALLOCATIONS, "cuda")
 SWEEP(survive_each_failed_hook_cuda, HOOKS, "cuda")
 SWEEP(survive_each_failed_driver_call_cuda, DRIVER_CALLS, "cuda")
+
+ON_DEVICE("cuda", launches, a_sticky_error_is_latched_and_reported_by_every_executable_cuda) {
+  enum { ILLEGAL_ADDRESS = 700 };
+  if (!stand_in(f)) cr_skip_test("needs the stand-in driver");
+  stitch_executable *exes[] = {compile_one(f, "t.mix_recorded", 0),
+                               compile_one(f, "t.mix_host", 0)};
+  for (size_t i = 0; i < 2; i++) {
+    bind_both(exes[i], counting(f, 4, 0), counting(f, 4, 0));
+    OK(stitch_executable_launch(exes[i], NULL, &last_error));
+  }
+  stand_in(f)->fail_call("cuEventSynchronize", 1, ILLEGAL_ADDRESS);
+  FAILS(stitch_executable_wait(exes[0], &last_error), STITCH_DEVICE_ERROR, "ILLEGAL_ADDRESS");
+  stand_in(f)->reset_counts();
+  for (size_t i = 0; i < 2; i++) {
+    FAILS(stitch_executable_launch(exes[i], NULL, &last_error), STITCH_DEVICE_ERROR, "unusable",
+          "ILLEGAL_ADDRESS");
+    FAILS(stitch_executable_wait(exes[i], &last_error), STITCH_DEVICE_ERROR, "unusable");
+  }
+  cr_assert_eq(stand_in(f)->calls_with_prefix("cuGraph"), 0);
+  stitch_executable_release(exes[0]);
+  stitch_executable_release(exes[1]);
+  cr_assert_eq(handlers_seen.live_states, 0);
+  cr_assert_eq(stand_in(f)->violations(), 0, "%s", stand_in(f)->last_violation());
+}

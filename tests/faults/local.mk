@@ -9,4 +9,10 @@ EXTRA_tests_faults_faults_test_DEPENDENCIES = examples/migration/v3/tone.la
 if HAVE_CUDA
 tests_faults_faults_test_SOURCES += tests/faults/captures.c
 endif
+
+# Apart from the sweeps, because it needs the usual arena.
+check_PROGRAMS += tests/faults/endurance.test
+TESTS += tests/faults/endurance.test
+tests_faults_endurance_test_SOURCES = tests/faults/endurance.c
+tests_faults_endurance_test_LDADD = tests/exec/libfixtures.la $(TEST_LIBS)
 endif

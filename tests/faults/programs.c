@@ -1,5 +1,5 @@
-/* Faults while scanning, loading, migrating, building, inlining and saving. A failed function leaves
- * its objects as they were, so with retries every run must end with the same program. */
+/* Faults while scanning, loading, migrating, building, inlining and saving. A failed function
+ * leaves its objects as they were, so with retries every run must end with the same program. */
 #include "tests/faults/faults.h"
 #include "tests/faults/text.h"
 

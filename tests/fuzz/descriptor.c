@@ -1,6 +1,6 @@
 /* The bytes describe a plugin. Its pointers are all valid or NULL, since no check could tell a wild
- * one, but each struct is cut to the size that it claims, and any value may be wrong. Bytes of zero,
- * and those past the end, choose what is plain and valid. */
+ * one, but each struct is cut to the size that it claims, and any value may be wrong. Bytes of
+ * zero, and those past the end, choose what is plain and valid. */
 #include "registry/descriptor.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -31,7 +31,8 @@ static double real(source *s) {
 }
 
 static const char *text(source *s, const char *plain) {
-  static const char *const others[] = {NULL, "", "a", "b", "p", "p.a", "p.b", "q.a", "p.", "f32[2]"};
+  static const char *const others[] = {NULL,  "",    "a",   "b",  "p",
+                                       "p.a", "p.b", "q.a", "p.", "f32[2]"};
   size_t choice = next(s);
   if (!choice) return plain;
   if (choice <= STITCH__COUNT(others)) return others[choice - 1];

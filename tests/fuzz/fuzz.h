@@ -2,14 +2,14 @@
 #ifndef TESTS_FUZZ_FUZZ_H
 #define TESTS_FUZZ_FUZZ_H
 
-#include <stitch/stitch.h>
 #include <stdlib.h>
+#include <stitch/stitch.h>
 
 /* True if the reader accepted the bytes. */
 typedef bool fuzz_target(const uint8_t *bytes, size_t length);
 
 /* NAME has the function fuzz_NAME and the inputs in corpus/NAME/. */
-#define FUZZ_TARGETS(X) X(npy) X(safetensors) X(program) X(descriptor)
+#define FUZZ_TARGETS(X) X(npy) X(safetensors) X(program) X(descriptor) X(manifest)
 #define DECLARE_TARGET(name) fuzz_target fuzz_##name;
 FUZZ_TARGETS(DECLARE_TARGET)
 

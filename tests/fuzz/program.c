@@ -1,7 +1,7 @@
 /* A program that loads must survive saving and loading, and if it is small, its graph must agree
  * with an eager run at several sizes. */
-#include "base/types.h"
 #include "program/program.h"
+#include "base/types.h"
 #include "tests/exec/handlers.h"
 #include "tests/faults/aged.h"
 #include "tests/faults/text.h"
@@ -31,7 +31,8 @@ static void check_round_trip(const stitch_program *program) {
 
 static void check_downgrade(const stitch_program *program) {
   char *text;
-  if (SUCCEEDS(program_text(program, (const stitch_target[]){{"aged.all", 0}, {0}}, &text, &error))) {
+  if (SUCCEEDS(
+          program_text(program, (const stitch_target[]){{"aged.all", 0}, {0}}, &text, &error))) {
     stitch_program *again = parse(program->registry, text, strlen(text));
     DEMAND(again && again->calls.count == program->calls.count);
     stitch_program_release(again);
@@ -70,8 +71,8 @@ static bool bind_all(stitch_executable *exe, const stitch_program *program, int6
     out_memory[i] = malloc(bytes ? bytes : 1);
     for (size_t at = 0; at < bytes; at++)
       ((uint8_t *)out_memory[i])[at] = (uint8_t)(at % 4 ? 0 : at / 4 + i);
-    DLTensor tensor = {out_memory[i], {kDLCPU}, type.rank, stitch_dtype_to_dlpack(type.dtype),
-                       type.shape};
+    DLTensor tensor = {
+        out_memory[i], {kDLCPU}, type.rank, stitch_dtype_to_dlpack(type.dtype), type.shape};
     DEMAND(SUCCEEDS(i < inputs ? stitch_executable_bind_input(exe, i, &tensor, &error)
                                : stitch_executable_bind_output(exe, i - inputs, &tensor, &error)));
   }

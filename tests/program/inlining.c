@@ -60,3 +60,49 @@ PROGRAM_TEST(inlining, a_failure_half_way_leaves_the_program_as_it_was) {
   OK(INLINE("in/", "x", "y", "same"));
   stitch_program_release(other);
 }
+
+PROGRAM_TEST(inlining, a_shared_dimension_must_be_the_size_of_the_argument) {
+  stitch_program *other = new_program(f);
+  add_input(other, "a", "u32[n]", 0);
+  add_input(other, "table", "u32[4,6]", 0);
+  OK(stitch_program_add_slice(other, "rows", "table", 0, ":n", &last_error));
+  add_output(other, "rows");
+  add_input(p, "two", "u32[2]", 0);
+  FAILS(
+      stitch_program_inline(p, other, "", STITCH_NAMES("two", "m"), STITCH_NAMES("y"), &last_error),
+      STITCH_TYPE_MISMATCH, "\"two\" is u32[2]", "n", "64");
+  OK(stitch_program_inline(p, other, "", STITCH_NAMES("x", "m"), STITCH_NAMES("y"), &last_error));
+  stitch_program_release(other);
+}
+
+PROGRAM_TEST(inlining, a_view_stays_without_the_pairs_that_it_dropped) {
+  stitch_program *other = new_program(f);
+  add_input(other, "a", "u32[n]", 0);
+  add_call(other, "t.mix_recorded", "a", NULL, "h");
+  OK(stitch_program_set_metadata(other, "h", STITCH_PAIRS({"role", "all"}, {"unit", "V"}),
+                                 &last_error));
+  OK(stitch_program_add_slice(other, "rest", "h", 0, "1:", &last_error));
+  OK(stitch_program_set_metadata(other, "rest", STITCH_PAIRS({"role", NULL}), &last_error));
+  add_output(other, "rest");
+  OK(INLINE("in/", "x", "y"));
+  cr_assert_str_eq(pairs_text(stitch_program_metadata(p, "y")), "unit=V ");
+  stitch_program_release(other);
+}
+
+PROGRAM_TEST(inlining, an_input_that_is_passed_through_cannot_keep_its_name) {
+  stitch_program *other = inner(f);
+  const char *x = "x";
+  FAILS(INLINE("in/", x, "y", x), STITCH_INVALID_ARGUMENT, "\"x\" is defined twice");
+  stitch_program_release(other);
+}
+
+PROGRAM_TEST(inlining, a_value_that_is_given_twice_gets_the_pairs_of_both_inputs) {
+  stitch_program *other = new_program(f);
+  add_input(other, "a", "u32[n]", 0);
+  add_input(other, "b", "u32[n]", 0);
+  OK(stitch_program_set_metadata(other, "a", STITCH_PAIRS({"a", "1"}), &last_error));
+  OK(stitch_program_set_metadata(other, "b", STITCH_PAIRS({"b", "2"}), &last_error));
+  OK(stitch_program_inline(p, other, "", STITCH_NAMES("x", "x"), NULL, &last_error));
+  cr_assert_str_eq(pairs_text(stitch_program_metadata(p, "x")), "a=1 b=2 ");
+  stitch_program_release(other);
+}

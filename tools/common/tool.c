@@ -8,7 +8,8 @@
 
 enum { MAX_THREADS = 1024 };
 
-__attribute__((format(printf, 3, 0))) static void print_message(const tool *t, const char *label, const char *format, va_list arguments) {
+__attribute__((format(printf, 3, 0))) static void
+print_message(const tool *t, const char *label, const char *format, va_list arguments) {
   char message[2 * sizeof t->error.message];
   vsnprintf(message, sizeof message, format, arguments);
   fflush(stdout); /* keeps the order when both streams go to one place */
