@@ -42,11 +42,13 @@ static stitch_status take_default(stitch__node node, stitch__xla_field *field) {
   STITCH__TRY(stitch__read_literal(node, &given));
   given.name = value->name;
   STITCH__TRY(stitch__attr_copy(node.arena, &given, value, error));
-  STITCH__TRY(stitch__attr_convert(node.arena, value, type, error));
+  stitch_status status = stitch__attr_convert(node.arena, value, type, error);
+  if (status != STITCH_OK) stitch__prefix(error, "attribute \"%s\"", value->name);
+  STITCH__TRY(status);
   field->spec.flags = 0;
   stitch__arena trial = {node.arena->allocator};
-  stitch_status status = stitch__xla_attrs_encode(&trial, &(stitch__xla_fields){field, 1}, value,
-                                                  &(xla_attrs){0}, error);
+  status = stitch__xla_attrs_encode(&trial, &(stitch__xla_fields){field, 1}, value, &(xla_attrs){0},
+                                    error);
   stitch__arena_free(&trial);
   return status;
 }
