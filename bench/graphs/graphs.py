@@ -18,7 +18,7 @@ from workloads import Workload, chain, fan_out, layers
 ROUNDS = 31
 BUILD_ROUNDS = 11
 TURN_SECONDS = 0.02
-WARM_UP_LAUNCHES = 4
+WARM_UP_LAUNCHES = 12
 FLOOR, STITCH, SERIAL, EXECUTE = "bare loop", "Stitch", "Stitch, serial", "Stitch, execute"
 WITH_BUILDER = "Stitch, writing the program too"
 TASKFLOW, TBB, ORT, XLA = "Taskflow", "oneTBB", "ONNX Runtime", "XLA FFI"
@@ -63,8 +63,9 @@ class Entry:
             sys.exit(f"graphs: {self.name} gave wrong results")
 
     def warm_up(self) -> None:
-        self.graph.launch(WARM_UP_LAUNCHES)
-        self.times = max(2, round(TURN_SECONDS / seconds_of(self.graph, 1)))
+        """Turns are about equally long, since a busy machine favours short ones."""
+        seconds = min(seconds_of(self.graph, 1) for _ in range(WARM_UP_LAUNCHES))
+        self.times = max(2, round(TURN_SECONDS / seconds))
 
     def take_turn(self, title: str) -> None:
         time.sleep(0.003)  # so that the threads of the one before are asleep
