@@ -11,7 +11,7 @@ static DLTensor place(instance *in, const stitch_type *type, const void *data) {
 }
 
 void instance_open(instance *in, const workload *w, stitch_device *device) {
-  const size_t outputs = stitch_program_count(w->program, STITCH_OUTPUTS);
+  const size_t outputs = stitch_program_count(w->program, STITCH_PART_OUTPUTS);
   *in = (instance){w, device, .buffers = zeroed(w->input_count + 1 + outputs, sizeof(void *))};
   MUST(stitch_executable_create(w->program, device,
                                 STITCH_STRUCT(stitch_executable_options, STITCH_STRICT),

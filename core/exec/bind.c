@@ -161,7 +161,7 @@ static stitch_status bind_port(stitch_executable *exe, size_t index, const DLTen
 static stitch_status bind(stitch_executable *exe, stitch_part part, size_t index,
                           const DLTensor *tensor, stitch_error *error) {
   STITCH__TRY(stitch__check_index(exe->program, part, index, error));
-  if (part == STITCH_OUTPUTS) index += exe->program->inputs.count;
+  if (part == STITCH_PART_OUTPUTS) index += exe->program->inputs.count;
   stitch_status status = bind_port(exe, index, tensor, error);
   if (status != STITCH_OK)
     stitch__prefix(error, "%s", stitch__port_name(exe, &exe->ports[index]).text);
@@ -171,13 +171,13 @@ static stitch_status bind(stitch_executable *exe, stitch_part part, size_t index
 stitch_status stitch_executable_bind_input(stitch_executable *executable, size_t index,
                                            const DLTensor *tensor, stitch_error *error) {
   STITCH__TRY(stitch__acquire(executable, error));
-  return stitch__yield(executable, bind(executable, STITCH_INPUTS, index, tensor, error));
+  return stitch__yield(executable, bind(executable, STITCH_PART_INPUTS, index, tensor, error));
 }
 
 stitch_status stitch_executable_bind_output(stitch_executable *executable, size_t index,
                                             const DLTensor *tensor, stitch_error *error) {
   STITCH__TRY(stitch__acquire(executable, error));
-  return stitch__yield(executable, bind(executable, STITCH_OUTPUTS, index, tensor, error));
+  return stitch__yield(executable, bind(executable, STITCH_PART_OUTPUTS, index, tensor, error));
 }
 
 stitch_status stitch_executable_bind_arena(stitch_executable *executable, void *memory,
@@ -197,7 +197,7 @@ stitch_status stitch_executable_bind_arena(stitch_executable *executable, void *
 
 static stitch_status set_dim(stitch_executable *exe, size_t index, int64_t size,
                              stitch_error *error) {
-  STITCH__TRY(stitch__check_index(exe->program, STITCH_DIMS, index, error));
+  STITCH__TRY(stitch__check_index(exe->program, STITCH_PART_DIMS, index, error));
   STITCH__TRY(check_size(exe, index, size, error));
   stitch__set_dim(exe, index, size);
   return STITCH_OK;
@@ -225,7 +225,7 @@ static void spread_param(stitch_executable *exe, size_t index) {
 
 static stitch_status set_param(stitch_executable *exe, size_t index, stitch_attr value,
                                stitch_error *error) {
-  STITCH__TRY(stitch__check_index(exe->program, STITCH_PARAMS, index, error));
+  STITCH__TRY(stitch__check_index(exe->program, STITCH_PART_PARAMS, index, error));
   stitch_attr *param = &exe->params[index];
   stitch_status status = stitch__attr_convert(NULL, &value, param->type, error);
   if (status != STITCH_OK) {

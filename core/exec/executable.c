@@ -173,7 +173,7 @@ stitch_status stitch_executable_explain(stitch_executable *executable, size_t ca
                                         stitch_entry *out_entry, const char **out_reason,
                                         stitch_error *error) {
   STITCH__TRY(stitch__acquire(executable, error));
-  stitch_status status = stitch__check_index(executable->program, STITCH_CALLS, call, error);
+  stitch_status status = stitch__check_index(executable->program, STITCH_PART_CALLS, call, error);
   if (status == STITCH_OK && out_entry) *out_entry = executable->work.sites[call].entry;
   if (status == STITCH_OK && out_reason)
     *out_reason = stitch__reason_text(executable->work.sites[call].reason);

@@ -222,7 +222,7 @@ typedef struct type_query {
 
 static stitch_status find_output_type(stitch_executable *exe, void *argument, stitch_error *error) {
   const type_query *query = argument;
-  STITCH__TRY(stitch__check_index(exe->program, STITCH_OUTPUTS, query->output, error));
+  STITCH__TRY(stitch__check_index(exe->program, STITCH_PART_OUTPUTS, query->output, error));
   STITCH__TRY(stitch__resolve_steps(exe, error));
   *query->out_type = stitch_type_of(&exe->tensors[exe->program->outputs.items[query->output]].dl);
   return STITCH_OK;

@@ -8,11 +8,11 @@ static const char *const part_names[] = {"input", "output", "parameter", "dimens
 size_t stitch_program_count(const stitch_program *program, stitch_part part) {
   if (!program) return 0;
   switch (part) {
-  case STITCH_INPUTS: return program->inputs.count;
-  case STITCH_OUTPUTS: return program->outputs.count;
-  case STITCH_PARAMS: return program->params.count;
-  case STITCH_DIMS: return program->dims.count;
-  case STITCH_CALLS: return program->calls.count;
+  case STITCH_PART_INPUTS: return program->inputs.count;
+  case STITCH_PART_OUTPUTS: return program->outputs.count;
+  case STITCH_PART_PARAMS: return program->params.count;
+  case STITCH_PART_DIMS: return program->dims.count;
+  case STITCH_PART_CALLS: return program->calls.count;
   }
   return 0;
 }
@@ -48,10 +48,12 @@ static stitch_item describe_scalar(stitch_attr value) {
 }
 
 static stitch_item describe(const stitch_program *program, stitch_part part, size_t index) {
-  if (part == STITCH_INPUTS) return describe_value(program, program->inputs.items[index], true);
-  if (part == STITCH_OUTPUTS) return describe_value(program, program->outputs.items[index], false);
-  if (part == STITCH_PARAMS) return describe_scalar(program->params.items[index]);
-  if (part == STITCH_DIMS) {
+  if (part == STITCH_PART_INPUTS)
+    return describe_value(program, program->inputs.items[index], true);
+  if (part == STITCH_PART_OUTPUTS)
+    return describe_value(program, program->outputs.items[index], false);
+  if (part == STITCH_PART_PARAMS) return describe_scalar(program->params.items[index]);
+  if (part == STITCH_PART_DIMS) {
     const stitch__dim *dim = &program->dims.items[index];
     return describe_scalar((stitch_attr)STITCH_INT(dim->name, dim->bound));
   }
@@ -76,7 +78,8 @@ static uint32_t find_port(const stitch_program *program, stitch_part part, const
   uint32_t index = stitch__names_find(&program->value_names, name);
   if (index == STITCH__NONE) return STITCH__NONE;
   const stitch__value *value = &program->values.items[index];
-  if (part == STITCH_INPUTS) return value->kind == STITCH__INPUT ? value->source : STITCH__NONE;
+  if (part == STITCH_PART_INPUTS)
+    return value->kind == STITCH__INPUT ? value->source : STITCH__NONE;
   if (value->kind == STITCH__RESULT) return value->output;
   for (uint32_t output = 0; output < program->outputs.count; output++)
     if (program->outputs.items[output] == index) return output;
@@ -100,13 +103,13 @@ stitch_status stitch_program_find(const stitch_program *program, stitch_part par
   STITCH__REQUIRE(out_index, error);
   STITCH__TRY(check_part(part, error));
   uint32_t index;
-  if (part == STITCH_INPUTS || part == STITCH_OUTPUTS) {
+  if (part == STITCH_PART_INPUTS || part == STITCH_PART_OUTPUTS) {
     index = find_port(program, part, name);
     if (index == STITCH__NONE) return no_such_port(program, part, name, error);
   } else {
-    const stitch__names *names = part == STITCH_PARAMS ? &program->param_names
-                                 : part == STITCH_DIMS ? &program->dim_names
-                                                       : &program->call_names;
+    const stitch__names *names = part == STITCH_PART_PARAMS ? &program->param_names
+                                 : part == STITCH_PART_DIMS ? &program->dim_names
+                                                            : &program->call_names;
     STITCH__TRY(stitch__names_lookup(names, part_names[part], name, &index, error));
   }
   *out_index = index;

@@ -34,7 +34,7 @@ static stitch_status set_aside(entry *e, stitch_file_state state, const char *re
                                stitch_error *error) {
   stitch__plugin_abandon(e->plugin);
   e->plugin = NULL;
-  e->file = (stitch_file){e->file.path, NULL, reason, state};
+  e->file = (stitch_file){sizeof e->file, state, e->file.path, NULL, reason};
   return reason ? STITCH_OK : STITCH__NO_MEMORY(error);
 }
 
@@ -79,7 +79,7 @@ static stitch_status claim_name(stitch_registry *registry, entry *e, stitch_erro
 
 static entry *add_entry(stitch_registry *registry, const char *path, uint32_t place) {
   entry *e = &registry->entries[registry->entry_count++];
-  *e = (entry){.file.path = path, .place = place};
+  *e = (entry){.file.size = sizeof e->file, .file.path = path, .place = place};
   return e;
 }
 

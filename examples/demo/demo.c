@@ -37,13 +37,13 @@ static void heading(const char *text) {
 }
 
 static stitch_status upload_inputs(demo *d) {
-  d->input_count = stitch_program_count(d->program, STITCH_INPUTS);
+  d->input_count = stitch_program_count(d->program, STITCH_PART_INPUTS);
   if (d->input_count > MOST_INPUTS)
     return FAILURE(d->error, STITCH_OUT_OF_RANGE, "expected up to %d inputs", MOST_INPUTS);
   for (size_t i = 0; i < d->input_count; i++) {
     stitch_item item = {.size = sizeof item};
     host_tensor *input = &d->inputs[i];
-    RETURN_IF_FAILED(stitch_program_item(d->program, STITCH_INPUTS, i, &item, d->error));
+    RETURN_IF_FAILED(stitch_program_item(d->program, STITCH_PART_INPUTS, i, &item, d->error));
     RETURN_IF_FAILED(safetensors_get(d->file, item.name, input, d->error));
     RETURN_IF_FAILED(
         stitch_device_allocate(d->device, input->bytes, &d->input_buffers[i], d->error));

@@ -359,11 +359,12 @@ typedef struct stitch_operand {
   const char *reuses; /* a result: the operand whose memory it may get, if their types are equal */
 } stitch_operand;
 
-/* Flags of a stitch_attr_spec. With none, the attribute may be left out and gets its default. */
+/* Flags of a stitch_attr_spec. With none, the attribute may be left out and gets its default. They
+ * share no bit with an operand's, so that STITCH_OPTIONAL here is refused and not misread. */
 enum {
-  STITCH_REQUIRED = 1 << 0,  /* has no default */
-  STITCH_PARAMETER = 1 << 1, /* a bool, integer or float that may change between launches */
-  STITCH_AXIS = 1 << 2,      /* integers that batching raises by one, unless they are negative */
+  STITCH_REQUIRED = 1 << 16,  /* has no default */
+  STITCH_PARAMETER = 1 << 17, /* a bool, integer or float that may change between launches */
+  STITCH_AXIS = 1 << 18,      /* integers that batching raises by one, unless they are negative */
 };
 
 typedef struct stitch_attr_spec {

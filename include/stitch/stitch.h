@@ -3,7 +3,8 @@
  *
  * A function that can fail returns a status and, on failure, fills `error`, which may be NULL. A
  * failed function leaves its objects as they were. Arguments are copied, unless a comment says that
- * they are kept. Options may be NULL, and a zero member means the default.
+ * they are kept. Options may be NULL. If not, their `size` is their sizeof, as STITCH_STRUCT sets
+ * it, and any other member that is zero means the default.
  *
  * Objects may be released in any order, and releasing NULL does nothing. A registry, a device and a
  * program that is no longer edited may be shared by threads. An executable serves one thread at a
@@ -65,7 +66,8 @@ typedef struct stitch_registry_options {
   /* Plugins that are linked into the host, NULL-terminated. They come before all files. Kept. */
   const stitch_plugin *const *plugins;
   uint64_t flags;
-  /* These two serve the registry and all programs and executables that come from it. */
+  /* These two serve the registry and all programs and executables that come from it, on each thread
+   * that uses those. */
   stitch_allocator allocator;
   void (*log)(void *user, const char *message); /* told of refused files, fallbacks and rebuilds */
   void *log_user;
@@ -87,10 +89,11 @@ typedef enum stitch_file_state {
 } stitch_file_state;
 
 typedef struct stitch_file {
+  size_t size;
+  stitch_file_state state;
   const char *path;            /* "(host)" for a linked plugin */
   const stitch_plugin *plugin; /* if it is loaded */
   const char *reason;          /* if it is not */
-  stitch_file_state state;
 } stitch_file;
 
 /* What these return lives as long as the registry. Its descriptors have every member of this
@@ -163,15 +166,16 @@ stitch_status stitch_program_pop_scope(stitch_program *program, stitch_error *er
 /* Sets or removes pairs on a value, or with NULL on the program. */
 stitch_status stitch_program_set_metadata(stitch_program *program, const char *value,
                                           const stitch_pair *metadata, stitch_error *error);
-/* Of a value, or with NULL of the program. NULL if there is no such value. */
+/* Of a value, or with NULL of the program. NULL if there is no such value. The list lives as long
+ * as the program, and never changes. */
 const stitch_pair *stitch_program_metadata(const stitch_program *program, const char *value);
 
 typedef enum stitch_part {
-  STITCH_INPUTS,
-  STITCH_OUTPUTS,
-  STITCH_PARAMS,
-  STITCH_DIMS,
-  STITCH_CALLS
+  STITCH_PART_INPUTS,
+  STITCH_PART_OUTPUTS,
+  STITCH_PART_PARAMS,
+  STITCH_PART_DIMS,
+  STITCH_PART_CALLS
 } stitch_part;
 
 /* What the program says of one input, output, parameter, dimension or call. The caller sets `size`;
@@ -202,7 +206,7 @@ typedef struct stitch_target {
 
 typedef struct stitch_format_options {
   size_t size;
-  const stitch_target *targets; /* writing: older versions to downgrade to; ends with a NULL name */
+  const stitch_target *targets; /* writing: older versions to downgrade to, up to a NULL handler */
   void (*on_step)(void *user, const char *description); /* told of each step of a migration */
   void *user;
 } stitch_format_options;
@@ -279,12 +283,13 @@ stitch_status stitch_executable_create(stitch_program *program, stitch_device *d
 /* For use at the same time: it shares the plan, and starts with no bindings and first values. */
 stitch_status stitch_executable_clone(stitch_executable *executable, stitch_executable **out_clone,
                                       stitch_error *error);
-/* Waits for pending launches. */
+/* Waits for pending launches, and drops a failure that was not yet reported. */
 void stitch_executable_release(stitch_executable *executable);
 
 /* Changes take effect at the next launch, and are legal while earlier launches are pending. Indices
  * follow the order of declaration: see stitch_program_find. The memory of a tensor must stay valid
- * for the launches that use it. An input's shape sets the dimensions that it has. */
+ * for the launches that use it. A binding lasts until it is replaced. An input's shape sets the
+ * dimensions that it has, and a launch is refused while two inputs disagree on one. */
 stitch_status stitch_executable_bind_input(stitch_executable *executable, size_t index,
                                            const DLTensor *tensor, stitch_error *error);
 stitch_status stitch_executable_bind_output(stitch_executable *executable, size_t index,
@@ -351,7 +356,9 @@ typedef struct stitch_stats {
   uint64_t updates; /* runs of `update` that were enough */
   uint64_t node_updates;
   uint64_t rebuilds;
-  const char *rebuild_reason; /* the latest, with its call, or ""; the log gets each */
+  /* The latest, with its call, or "". It is the executable's, and the next rebuild overwrites it.
+   */
+  const char *rebuild_reason;
 } stitch_stats;
 
 stitch_status stitch_executable_stats(stitch_executable *executable, stitch_stats *out_stats,
@@ -359,8 +366,9 @@ stitch_status stitch_executable_stats(stitch_executable *executable, stitch_stat
 
 /* ---- One call, with no program --------------------------------------------------------------- */
 
-/* Runs a handler on the device's stream, and waits. Both lists are NULL-terminated; a tensor with
- * an `ndim` of -1 leaves an optional one out. `attrs` ends with a NULL name, or is NULL. */
+/* Runs a handler on the device's stream, and waits. Results have the types that it infers. Both
+ * lists are NULL-terminated; a tensor with an `ndim` of -1 leaves an optional one out. `attrs` ends
+ * with a NULL name, or is NULL. */
 stitch_status stitch_invoke(stitch_registry *registry, stitch_device *device, const char *handler,
                             const DLTensor *const *operands, const DLTensor *const *results,
                             const stitch_attr *attrs, stitch_error *error);

@@ -14,8 +14,8 @@ static bool read_item(const py_executable *self, stitch_part part, size_t index,
 static bool read_ports(py_executable *self, PyObject *order, PyObject *dims) {
   const stitch_program *program = HANDLE(stitch_program, self->program);
   size_t inputs = (size_t)PyTuple_Size(order),
-         params = stitch_program_count(program, STITCH_PARAMS);
-  self->output_count = stitch_program_count(program, STITCH_OUTPUTS);
+         params = stitch_program_count(program, STITCH_PART_PARAMS);
+  self->output_count = stitch_program_count(program, STITCH_PART_OUTPUTS);
   self->scalar_count = params + (size_t)PyTuple_Size(dims);
   self->inputs = PyMem_Calloc(inputs, sizeof *self->inputs);
   self->scalars = PyMem_Calloc(self->scalar_count, sizeof *self->scalars);
@@ -23,13 +23,14 @@ static bool read_ports(py_executable *self, PyObject *order, PyObject *dims) {
   stitch_item item;
   for (size_t i = 0; i < inputs; i++) {
     size_t index = PyLong_AsSize_t(PyTuple_GetItem(order, (Py_ssize_t)i));
-    if (PyErr_Occurred() || !read_item(self, STITCH_INPUTS, index, &item)) return false;
+    if (PyErr_Occurred() || !read_item(self, STITCH_PART_INPUTS, index, &item)) return false;
     self->inputs[i] = (input){index, item.flags & STITCH_MUTATED};
   }
   for (size_t i = 0; i < self->scalar_count; i++) {
     bool is_dim = i >= params;
     size_t index = is_dim ? PyLong_AsSize_t(PyTuple_GetItem(dims, (Py_ssize_t)(i - params))) : i;
-    if (PyErr_Occurred() || !read_item(self, is_dim ? STITCH_DIMS : STITCH_PARAMS, index, &item))
+    if (PyErr_Occurred() ||
+        !read_item(self, is_dim ? STITCH_PART_DIMS : STITCH_PART_PARAMS, index, &item))
       return false;
     self->scalars[i] = (scalar){index, is_dim, item.value};
   }
@@ -37,12 +38,12 @@ static bool read_ports(py_executable *self, PyObject *order, PyObject *dims) {
 }
 
 static bool read_output_types(py_executable *self) {
-  if (stitch_program_count(HANDLE(stitch_program, self->program), STITCH_DIMS)) return true;
+  if (stitch_program_count(HANDLE(stitch_program, self->program), STITCH_PART_DIMS)) return true;
   self->output_types = PyMem_Calloc(self->output_count, sizeof *self->output_types);
   if (!self->output_types) return PyErr_NoMemory();
   for (size_t i = 0; i < self->output_count; i++) {
     stitch_item item;
-    if (!read_item(self, STITCH_OUTPUTS, i, &item)) return false;
+    if (!read_item(self, STITCH_PART_OUTPUTS, i, &item)) return false;
     self->output_types[i] = item.type;
   }
   return true;

@@ -77,7 +77,7 @@ class Attribute:
 
     @classmethod
     def _read(cls, name: str, kind: int, default: Any, flags: int, doc: str | None) -> Attribute:
-        return cls(name, _ATTRIBUTE_TYPES[kind - 1], default, doc or "", *_bits(flags, 3))
+        return cls(name, _ATTRIBUTE_TYPES[kind - 1], default, doc or "", *_bits(flags >> 16, 3))
 
     def __str__(self) -> str:
         default = "required" if self.required else f"default {self.default!r}"

@@ -53,7 +53,7 @@ Test(limits, a_quarter_of_a_million_calls_load) {
   fclose(file);
   stitch_program *program;
   OK(stitch_program_load(with_plugin, scratch_path("large.json"), NULL, &program, &last_error));
-  cr_assert_eq(stitch_program_count(program, STITCH_CALLS), CALLS);
+  cr_assert_eq(stitch_program_count(program, STITCH_PART_CALLS), CALLS);
   stitch_program_release(program);
 }
 

@@ -50,7 +50,7 @@ static bool is_small(const stitch_program *program) {
 
 static stitch_type input_type(const stitch_program *program, size_t index, int64_t divisor) {
   stitch_item input = {sizeof input};
-  DEMAND(SUCCEEDS(stitch_program_item(program, STITCH_INPUTS, index, &input, &error)));
+  DEMAND(SUCCEEDS(stitch_program_item(program, STITCH_PART_INPUTS, index, &input, &error)));
   for (int axis = 0; axis < input.type.rank; axis++)
     if (input.dims[axis]) input.type.shape[axis] /= divisor;
   return input.type;

@@ -5,7 +5,8 @@
 
 static void expect_type(stitch_program *p, const char *value, const char *expected) {
   add_output(p, value);
-  stitch_type type = item_of(p, STITCH_OUTPUTS, stitch_program_count(p, STITCH_OUTPUTS) - 1).type;
+  stitch_type type =
+      item_of(p, STITCH_PART_OUTPUTS, stitch_program_count(p, STITCH_PART_OUTPUTS) - 1).type;
   stitch__text text = stitch__type_text(&type);
   cr_assert_str_eq(text.text, expected);
 }
@@ -15,9 +16,9 @@ PROGRAM_TEST(builder, types_may_be_spelt_loosely) {
   add_input(p, "b", "bfloat16[]", 0);
   expect_type(p, "a", "f32[64,3]");
   expect_type(p, "b", "bf16[]");
-  stitch_item a = item_of(p, STITCH_INPUTS, 3);
+  stitch_item a = item_of(p, STITCH_PART_INPUTS, 3);
   cr_assert(!strcmp(a.dims[0], "n") && !a.dims[1] && !a.flags);
-  cr_assert_eq(item_of(p, STITCH_INPUTS, 1).flags, STITCH_MUTATED);
+  cr_assert_eq(item_of(p, STITCH_PART_INPUTS, 1).flags, STITCH_MUTATED);
 }
 
 PROGRAM_TEST(builder, a_bad_type_is_explained) {
@@ -39,7 +40,7 @@ PROGRAM_TEST(builder, a_bad_type_is_explained) {
   for (size_t i = 0; i < STITCH__COUNT(cases); i++)
     FAILS(stitch_program_add_input(p, "a", cases[i].type, 0, &last_error), cases[i].status,
           "input \"a\"", cases[i].cause);
-  cr_assert_eq(stitch_program_count(p, STITCH_INPUTS), 3);
+  cr_assert_eq(stitch_program_count(p, STITCH_PART_INPUTS), 3);
 }
 
 PROGRAM_TEST(builder, a_bad_name_is_explained) {
@@ -84,7 +85,7 @@ PROGRAM_TEST(builder, a_bad_call_is_explained_and_leaves_no_trace) {
         "\"x\" is not declared as mutated");
   FAILS(CALL("t.bump_recorded", N("m", "m")), STITCH_INVALID_ARGUMENT, "overlaps");
   FAILS(CALL("math.add", N("v", "v"), N("y", "z")), STITCH_INVALID_ARGUMENT, "2 results");
-  cr_assert_eq(stitch_program_count(p, STITCH_CALLS), 0);
+  cr_assert_eq(stitch_program_count(p, STITCH_PART_CALLS), 0);
   OK(CALL(mix, N("x"), N("y"), .name = "first"));
   FAILS(CALL(mix, N("x"), N("z"), .name = "first"), STITCH_INVALID_ARGUMENT, "\"first\"");
   add_input(p, "w", "f32[7]", 0);
@@ -148,15 +149,15 @@ PROGRAM_TEST(builder, a_bad_view_is_explained) {
 PROGRAM_TEST(builder, items_are_found_by_name) {
   size_t index;
   add_output(p, "m");
-  OK(stitch_program_find(p, STITCH_INPUTS, "v", &index, &last_error));
+  OK(stitch_program_find(p, STITCH_PART_INPUTS, "v", &index, &last_error));
   cr_assert_eq(index, 2);
-  OK(stitch_program_find(p, STITCH_OUTPUTS, "m", &index, &last_error));
+  OK(stitch_program_find(p, STITCH_PART_OUTPUTS, "m", &index, &last_error));
   cr_assert_eq(index, 0);
-  FAILS(stitch_program_find(p, STITCH_OUTPUTS, "x", &index, &last_error), STITCH_NOT_FOUND,
+  FAILS(stitch_program_find(p, STITCH_PART_OUTPUTS, "x", &index, &last_error), STITCH_NOT_FOUND,
         "no output is named \"x\"");
-  FAILS(stitch_program_find(p, STITCH_PARAMS, "kk", &index, &last_error), STITCH_NOT_FOUND,
+  FAILS(stitch_program_find(p, STITCH_PART_PARAMS, "kk", &index, &last_error), STITCH_NOT_FOUND,
         "did you mean \"k\"");
-  FAILS(stitch_program_item(p, STITCH_DIMS, 0, &(stitch_item){0}, &last_error),
+  FAILS(stitch_program_item(p, STITCH_PART_DIMS, 0, &(stitch_item){0}, &last_error),
         STITCH_INVALID_ARGUMENT, "size");
-  cr_assert_eq(item_of(p, STITCH_DIMS, 0).value.as.i, 64);
+  cr_assert_eq(item_of(p, STITCH_PART_DIMS, 0).value.as.i, 64);
 }

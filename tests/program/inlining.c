@@ -29,8 +29,8 @@ ON_BOTH(inlining, a_program_runs_twice_inside_another_with_its_metadata) {
   OK(INLINE("one/", "x", "y1", "same1"));
   OK(INLINE("two/", "y1", "y2", "same2"));
   stitch_program_release(other);
-  cr_assert_str_eq(pairs_text(item_of(p, STITCH_CALLS, 4).metadata), "from=inner layer=0 ");
-  cr_assert_str_eq(item_of(p, STITCH_CALLS, 3).name, "two/guard");
+  cr_assert_str_eq(pairs_text(item_of(p, STITCH_PART_CALLS, 4).metadata), "from=inner layer=0 ");
+  cr_assert_str_eq(item_of(p, STITCH_PART_CALLS, 3).name, "two/guard");
   cr_assert_str_eq(pairs_text(stitch_program_metadata(p, "x")), "from=inner ");
   cr_assert_str_eq(pairs_text(stitch_program_metadata(p, "y2")), "role=answer ");
   cr_assert_str_eq(pairs_text(stitch_program_metadata(p, NULL)), "author=outer licence=free ");
@@ -55,7 +55,7 @@ PROGRAM_TEST(inlining, a_failure_half_way_leaves_the_program_as_it_was) {
   FAILS(INLINE("in/", "x", "y", "m"), STITCH_INVALID_ARGUMENT, "\"m\" is defined twice");
   FAILS(stitch_program_inline(p, p, "", NULL, NULL, &last_error), STITCH_INVALID_ARGUMENT,
         "itself");
-  cr_assert(stitch_program_count(p, STITCH_CALLS) == 0 && !stitch_program_metadata(p, "in/h"));
+  cr_assert(stitch_program_count(p, STITCH_PART_CALLS) == 0 && !stitch_program_metadata(p, "in/h"));
   cr_assert_str_eq(pairs_text(stitch_program_metadata(p, "x")), "");
   OK(INLINE("in/", "x", "y", "same"));
   stitch_program_release(other);

@@ -12,8 +12,9 @@ PROGRAM_TEST(metadata, scopes_nest_override_and_remove) {
   FAILS(stitch_program_pop_scope(p, &last_error), STITCH_INVALID_ARGUMENT, "no metadata scope");
   OK(stitch_program_set_metadata(p, "w", STITCH_PAIRS({"layer", "mine"}), &last_error));
   OK(stitch_program_add_reshape(p, "view", "w", "[1,2]", &last_error));
-  cr_assert_str_eq(pairs_text(item_of(p, STITCH_CALLS, 0).metadata), "layer=1 model=b ");
-  cr_assert_str_eq(pairs_text(item_of(p, STITCH_CALLS, 1).metadata), "debug=1 layer=0 model=a ");
+  cr_assert_str_eq(pairs_text(item_of(p, STITCH_PART_CALLS, 0).metadata), "layer=1 model=b ");
+  cr_assert_str_eq(pairs_text(item_of(p, STITCH_PART_CALLS, 1).metadata),
+                   "debug=1 layer=0 model=a ");
   cr_assert_str_eq(pairs_text(stitch_program_metadata(p, "view")), "layer=mine model=a ");
   cr_assert_str_eq(pairs_text(stitch_program_metadata(p, "x")), "");
   cr_assert_null(stitch_program_metadata(p, "absent"));

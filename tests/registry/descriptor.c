@@ -114,6 +114,7 @@ Test(descriptor, refuses_a_bad_signature) {
   REFUSED(y.reuses = "z", "\"y\"", "\"z\"");
   REFUSED(label.value.name = "gain", "two attributes");
   REFUSED(label.value.type = STITCH_ATTR_PARAM, "\"label\"", "type");
+  REFUSED(label.flags = STITCH_OPTIONAL, "\"label\"", "0x2");
   REFUSED(label.flags = STITCH_PARAMETER, "\"label\"", "string");
   REFUSED(gain.flags = STITCH_AXIS, "\"gain\"", "STITCH_AXIS", "float");
   REFUSED(label.value = (stitch_attr)STITCH_INTS("label", NULL, 3), "\"label\"", "NULL");

@@ -21,7 +21,7 @@ layout_program() {
   echo 'int main(void) {'
   cat "$frozen"/stitch/*.h | awk '
     /^(typedef )?struct stitch_[a-z_]+ \{/ { type = $(NF - 1); sized = 0; next }
-    type && /^\}/ { if (!sized && type != "stitch_file") print "SHOW(sizeof(" type "))"; type = "" }
+    type && /^\}/ { if (!sized) print "SHOW(sizeof(" type "))"; type = "" }
     type && /^  [^ \/]/ && !/union/ {
       line = $0
       sub(/ *\/\*.*/, "", line)
@@ -55,7 +55,7 @@ test_no_struct_that_grows_ends_in_padding() {
   grep -q 'padding' warnings
   local types
   types=$(grep -A1 'padding.* to alignment boundary' warnings | grep -oE '(\} |struct )stitch_[a-z_]+' | sed 's/.* //' | sort -u)
-  equal "${types//$'\n'/ }" "stitch_file stitch_target" # neither starts with a size
+  equal "$types" stitch_target # which never grows
 }
 
 test_the_library_matches_its_abidiff_baseline() {

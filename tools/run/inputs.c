@@ -23,7 +23,7 @@ static stitch_status read_named(job *j, const char *assignment) {
   char name[NAME_CAPACITY];
   const char *path = tool_split_assignment(assignment, name, sizeof name);
   size_t index;
-  RETURN_IF_FAILED_IN(find_setting(j, STITCH_INPUTS, name, &index), j->error, "--input %s",
+  RETURN_IF_FAILED_IN(find_setting(j, STITCH_PART_INPUTS, name, &index), j->error, "--input %s",
                       assignment);
   j->values[index].path = path;
   stitch_status status = npy_load(path, &j->values[index].host, j->error);
@@ -79,7 +79,7 @@ static void print_unused_tensors(FILE *stream, const job *j) {
   size_t count = 0, index;
   for (safetensors **file = j->files; *file; file++)
     for (const char *name = NULL; (name = safetensors_next(*file, name));)
-      if (stitch_program_find(j->program, STITCH_INPUTS, name, &index, NULL) != STITCH_OK &&
+      if (stitch_program_find(j->program, STITCH_PART_INPUTS, name, &index, NULL) != STITCH_OK &&
           start_item(stream, "; tensors that no input takes: ", &count))
         fprintf(stream, "\"%s\"", name);
   end_list(stream, count);

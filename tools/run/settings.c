@@ -46,9 +46,9 @@ stitch_status find_setting(const job *j, stitch_part part, const char *name, siz
   static const struct {
     stitch_part part;
     const char *kind, *option;
-  } kinds[] = {{STITCH_INPUTS, "an input", "--input"},
-               {STITCH_PARAMS, "a parameter", "--set"},
-               {STITCH_DIMS, "a dimension", "--dim"}};
+  } kinds[] = {{STITCH_PART_INPUTS, "an input", "--input"},
+               {STITCH_PART_PARAMS, "a parameter", "--set"},
+               {STITCH_PART_DIMS, "a dimension", "--dim"}};
   stitch_status status = stitch_program_find(j->program, part, name, out_index, j->error);
   for (size_t i = 0, index; status != STITCH_OK && i < sizeof kinds / sizeof *kinds; i++)
     if (stitch_program_find(j->program, kinds[i].part, name, &index, NULL) == STITCH_OK)
@@ -65,7 +65,7 @@ static stitch_status apply(job *j, stitch_part part, const char *assignment) {
   RETURN_IF_FAILED(find_setting(j, part, name, &index));
   RETURN_IF_FAILED(stitch_program_item(j->program, part, index, &item, j->error));
   RETURN_IF_FAILED(parse_scalar(text, &item.value, j->error));
-  if (part == STITCH_PARAMS)
+  if (part == STITCH_PART_PARAMS)
     return stitch_executable_set_param(j->executable, index, &item.value, j->error);
   RETURN_IF_FAILED(check_against_inputs(j, name, item.value.as.i));
   return stitch_executable_set_dim(j->executable, index, item.value.as.i, j->error);
@@ -74,10 +74,10 @@ static stitch_status apply(job *j, stitch_part part, const char *assignment) {
 stitch_status apply_settings(job *j) {
   const tool_list *params = &j->request->params, *dims = &j->request->dims;
   for (size_t i = 0; i < params->count; i++)
-    RETURN_IF_FAILED_IN(apply(j, STITCH_PARAMS, params->items[i]), j->error, "--set %s",
+    RETURN_IF_FAILED_IN(apply(j, STITCH_PART_PARAMS, params->items[i]), j->error, "--set %s",
                         params->items[i]);
   for (size_t i = 0; i < dims->count; i++)
-    RETURN_IF_FAILED_IN(apply(j, STITCH_DIMS, dims->items[i]), j->error, "--dim %s",
+    RETURN_IF_FAILED_IN(apply(j, STITCH_PART_DIMS, dims->items[i]), j->error, "--dim %s",
                         dims->items[i]);
   return STITCH_OK;
 }

@@ -87,7 +87,7 @@ static stitch_status write_call(FILE *stream, const stitch_program *program, siz
                                 stitch_error *error) {
   if (index == TRACE_LAUNCH) return write_pair(stream, ",", "name", "launch"), STITCH_OK;
   stitch_item call = {.size = sizeof call};
-  RETURN_IF_FAILED(stitch_program_item(program, STITCH_CALLS, index, &call, error));
+  RETURN_IF_FAILED(stitch_program_item(program, STITCH_PART_CALLS, index, &call, error));
   write_pair(stream, ",", "name", call.name ? call.name : call.handler);
   fprintf(stream, ",\"args\":{\"call\":%zu", index);
   write_pair(stream, ",", "handler", call.handler);
@@ -124,8 +124,8 @@ stitch_status trace_write(const trace *t, const stitch_program *program, FILE *s
         "{\"ph\":\"M\",\"pid\":1,\"name\":\"process_name\",\"args\":{\"name\":\"ffi-run\"}}",
         stream);
   write_mark(stream, "program", "program", stitch_program_metadata(program, NULL));
-  RETURN_IF_FAILED(write_marks(stream, program, STITCH_INPUTS, "input", error));
-  RETURN_IF_FAILED(write_marks(stream, program, STITCH_OUTPUTS, "output", error));
+  RETURN_IF_FAILED(write_marks(stream, program, STITCH_PART_INPUTS, "input", error));
+  RETURN_IF_FAILED(write_marks(stream, program, STITCH_PART_OUTPUTS, "output", error));
   for (size_t worker = 0; worker < t->workers; worker++) {
     /* Perfetto takes thread 0 for the kernel's idle task. */
     size_t thread = worker + 1;

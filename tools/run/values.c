@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 stitch_status list_values(job *j) {
-  size_t inputs = stitch_program_count(j->program, STITCH_INPUTS);
-  size_t count = inputs + stitch_program_count(j->program, STITCH_OUTPUTS);
+  size_t inputs = stitch_program_count(j->program, STITCH_PART_INPUTS);
+  size_t count = inputs + stitch_program_count(j->program, STITCH_PART_OUTPUTS);
   j->values = calloc(count + 1, sizeof *j->values);
   if (!j->values) return OUT_OF_MEMORY(j->error);
   j->input_count = inputs;
@@ -13,7 +13,8 @@ stitch_status list_values(job *j) {
   for (size_t i = 0; i < count; i++) {
     stitch_item *item = &j->values[i].item;
     item->size = sizeof *item;
-    RETURN_IF_FAILED(stitch_program_item(j->program, i < inputs ? STITCH_INPUTS : STITCH_OUTPUTS,
+    RETURN_IF_FAILED(stitch_program_item(j->program,
+                                         i < inputs ? STITCH_PART_INPUTS : STITCH_PART_OUTPUTS,
                                          i < inputs ? i : i - inputs, item, j->error));
   }
   return STITCH_OK;

@@ -190,9 +190,9 @@ static stitch_status launch(const run *r) {
 
 /* A clone is free again once its launch is enqueued: it may be patched while that is pending. */
 static stitch_status run_site(run *r, call_site *site) {
-  r->inputs = stitch_program_count(site_program(site), STITCH_INPUTS);
-  r->outputs = stitch_program_count(site_program(site), STITCH_OUTPUTS);
-  r->calls = stitch_program_count(site_program(site), STITCH_CALLS);
+  r->inputs = stitch_program_count(site_program(site), STITCH_PART_INPUTS);
+  r->outputs = stitch_program_count(site_program(site), STITCH_PART_OUTPUTS);
+  r->calls = stitch_program_count(site_program(site), STITCH_PART_CALLS);
   TRY(check_counts(r));
   int ordinal = r->device.device_type == kDLCUDA ? r->device.device_id : ON_CPU;
   TRY(site_take(site, ordinal, &r->clone, r->error));

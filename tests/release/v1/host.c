@@ -55,11 +55,11 @@ static stitch_program *through_a_file(stitch_registry *registry, stitch_program 
   stitch_program_release(program);
   OK(program_load, registry, "saved.json", NULL, &program);
   stitch_item item = {sizeof item};
-  OK(program_find, program, STITCH_INPUTS, "x", &index);
-  OK(program_item, program, STITCH_INPUTS, index, &item);
+  OK(program_find, program, STITCH_PART_INPUTS, "x", &index);
+  OK(program_item, program, STITCH_PART_INPUTS, index, &item);
   EXPECT(bytes > 0 && item.type.shape[0] == 8 && !strcmp(item.dims[0], "n") &&
          !strcmp(item.metadata->value, "data"));
-  EXPECT(stitch_program_count(program, STITCH_CALLS) == 2 &&
+  EXPECT(stitch_program_count(program, STITCH_PART_CALLS) == 2 &&
          !strcmp(stitch_program_metadata(program, NULL)->key, "made"));
   return program;
 }

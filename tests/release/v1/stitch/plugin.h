@@ -260,7 +260,7 @@ typedef struct stitch_task {
   uint64_t cost_ns; /* a guess at one tile's time, or 0 for unknown */
 } stitch_task;
 
-enum { STITCH_KERNEL_COOPERATIVE = 1 };
+enum { STITCH_KERNEL_COOPERATIVE = 1 }; /* needs a driver of version 12.4 or later */
 
 typedef struct stitch_kernel {
   size_t size;
@@ -350,10 +350,11 @@ typedef struct stitch_operand {
   const char *reuses; /* a result: the operand whose memory it may get, if their types are equal */
 } stitch_operand;
 
+/* These share no bit with an operand's, so that STITCH_OPTIONAL here is refused and not misread. */
 enum {
-  STITCH_REQUIRED = 1 << 0,  /* has no default */
-  STITCH_PARAMETER = 1 << 1, /* a bool, integer or float that may change between launches */
-  STITCH_AXIS = 1 << 2,      /* integers that batching raises by one, unless they are negative */
+  STITCH_REQUIRED = 1 << 16,  /* has no default */
+  STITCH_PARAMETER = 1 << 17, /* a bool, integer or float that may change between launches */
+  STITCH_AXIS = 1 << 18,      /* integers that batching raises by one, unless they are negative */
 };
 
 typedef struct stitch_attr_spec {
