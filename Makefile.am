@@ -70,7 +70,6 @@ include examples/embed/local.mk
 include examples/migration/local.mk
 include examples/plugin/local.mk
 include bench/local.mk
-include bench/gpu/local.mk
 include python/local.mk
 include docs/local.mk
 include tests/local.mk
@@ -84,6 +83,7 @@ include tests/format/local.mk
 include tests/plan/local.mk
 include tests/cpu/local.mk
 include tests/exec/local.mk
+include tests/cuda/local.mk
 include tests/math/local.mk
 include tests/nn/local.mk
 include tests/blas/local.mk
@@ -92,4 +92,6 @@ include tests/inspect/local.mk
 include tests/runner/local.mk
 include tests/migrate/local.mk
 include tests/check/local.mk
+include tests/faults/local.mk
+include tests/fuzz/local.mk
 include tests/release/local.mk

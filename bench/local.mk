@@ -4,9 +4,13 @@ EXTRA_LTLIBRARIES =
 EXTRA_DIST += bench/README.md bench/bench.py bench/results.py bench/host.h bench/report.h
 CLEANFILES += $(BENCH_TARGETS) bench/results.md bench/results.svg
 
+include bench/gpu/local.mk
 include bench/graphs/local.mk
 include bench/jax/local.mk
+include bench/llama/local.mk
 include bench/scale/local.mk
+include bench/scan/local.mk
+include bench/xla/local.mk
 
 .PHONY: bench
 bench: all $(BENCH_TARGETS)

@@ -4,5 +4,5 @@ bashcompletion_DATA = tools/completions/ffi-inspect tools/completions/ffi-run \
   tools/completions/ffi-migrate tools/completions/ffi-check
 $(bashcompletion_DATA): tools/completion.bash
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && cat $(srcdir)/tools/completion.bash >$@
-EXTRA_DIST += tools/completion.bash docs/tools.md
+EXTRA_DIST += tools/completion.bash
 CLEANFILES += $(bashcompletion_DATA)

@@ -12,4 +12,3 @@ examples_llama_llama_CPPFLAGS = $(AM_CPPFLAGS) -DBUILT_PLUGINS='"$(abs_builddir)
 examples_llama_llama_LDADD = $(LLAMA_LIBS) libstitch.la
 EXTRA_DIST += examples/llama/README.md
 
-include bench/llama/local.mk

@@ -3,7 +3,6 @@ templatedir = $(docdir)/plugin
 dist_template_DATA = examples/plugin/Makefile examples/plugin/CMakeLists.txt \
   examples/plugin/acme.c examples/plugin/axpy.h examples/plugin/kernels.cu \
   examples/plugin/program.json examples/plugin/x.npy examples/plugin/minimal.c examples/plugin/ported.cu
-EXTRA_DIST += docs/writing-a-plugin.md
 
 check_LTLIBRARIES += examples/plugin/minimal.la
 examples_plugin_minimal_la_SOURCES = examples/plugin/minimal.c

@@ -1,4 +1,3 @@
-EXTRA_DIST += docs/plugin-blas.md
 if HAVE_OPENBLAS
 # Both libraries are opened at run time, so only their headers are needed here.
 plugin_LTLIBRARIES += plugins/blas/blas.la

@@ -13,7 +13,7 @@ plugins_math_math_la_SOURCES = $(MATH_KERNEL_INCLUDES) plugins/math/cast.c plugi
   plugins/math/reduce_loops.h plugins/math/reductions.c
 MATH_KERNEL_INCLUDES = plugins/math/cast_rules.h plugins/math/formulas.h plugins/math/jobs.h \
   plugins/math/walk.h
-EXTRA_DIST += plugins/math/kernels.cu docs/plugin-math.md
+EXTRA_DIST += plugins/math/kernels.cu
 
 if HAVE_CUDA
 plugins/math/plugin.lo: plugins/math/kernels.fatbin

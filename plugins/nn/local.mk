@@ -11,7 +11,7 @@ plugins_nn_nn_la_LIBADD = -lm
 
 NN_KERNELS = plugins/nn/lanes.cuh plugins/nn/attention.cuh plugins/nn/products.cuh \
   plugins/nn/rows.cuh
-EXTRA_DIST += plugins/nn/kernels.cu $(NN_KERNELS) docs/plugin-nn.md
+EXTRA_DIST += plugins/nn/kernels.cu $(NN_KERNELS)
 if HAVE_CUDA
 plugins/nn/command.lo: plugins/nn/kernels.fatbin
 plugins/nn/kernels.fatbin: $(NN_KERNELS) plugins/nn/args.h $(PLUGIN_COMMON)

@@ -1,4 +1,4 @@
-EXTRA_DIST += docs/testing-cuda.md tests/cudasim/run.in tests/cudasim/tests/kernels.cu
+EXTRA_DIST += tests/cudasim/run.in tests/cudasim/tests/kernels.cu
 
 if HAVE_CUDA
 noinst_LTLIBRARIES += tests/cudasim/libptx.la tests/cudasim/libcuda.la
@@ -90,4 +90,3 @@ tests/cudasim/tests/fixture.$(OBJEXT): tests/cudasim/tests/kernels.fatbin
 endif
 endif
 
-include tests/cuda/local.mk

@@ -1,5 +1,3 @@
-include tests/faults/local.mk
-include tests/fuzz/local.mk
 
 TESTS += tests/release/frozen.sh tests/release/structure.sh
 EXTRA_DIST += tests/release/frozen.sh tests/release/manual.sh tests/release/structure.sh \

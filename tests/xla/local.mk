@@ -20,4 +20,3 @@ TESTS += tests/xla/binding.sh
 EXTRA_DIST += tests/xla/binding.sh tests/xla/binding.cc tests/xla/binding.xla.json \
   tests/xla/compare.py tests/xla/layout.cc
 
-include bench/xla/local.mk

@@ -12,6 +12,4 @@ ffi_inspect_SOURCES = \
   tools/inspect/warnings.c tools/inspect/warnings.h
 ffi_inspect_LDADD = tools/common/libtools.la libcore.la
 dist_man_MANS += tools/inspect/ffi-inspect.1
-EXTRA_DIST += docs/finding-plugins.md
 
-include bench/scan/local.mk

@@ -1,4 +1,4 @@
-EXTRA_DIST += bench/gpu/bundle/assemble bench/gpu/bundle/run docs/gpu-bundle.md
+EXTRA_DIST += bench/gpu/bundle/assemble bench/gpu/bundle/run
 
 # Of a test program, the bundle runs the tests that have "cuda" in their names.
 GPU_BUNDLE = gpu-bundle
