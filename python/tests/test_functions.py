@@ -246,5 +246,6 @@ def test_memory_is_bounded_over_many_shapes(draw):
         neg(x[:size])
     before = resident_bytes()
     for size in range(600, 3000):
-        assert_array_equal(neg(x[:size]), -x[:size])
-    assert resident_bytes() - before < 2_000_000
+        # Not by NumPy, which keeps freed blocks of each small size: those of its masks would count.
+        assert neg(x[:size]).tobytes() == (-x[:size]).tobytes()
+    assert resident_bytes() - before < 1_000_000
