@@ -69,6 +69,7 @@ include examples/llama/local.mk
 include examples/embed/local.mk
 include examples/migration/local.mk
 include examples/plugin/local.mk
+include examples/python/local.mk
 include bench/local.mk
 include python/local.mk
 include docs/local.mk

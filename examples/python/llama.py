@@ -1,6 +1,6 @@
 """Continues a text with any model of the Llama architecture, greedily, and streams it.
 
-    python llama.py HuggingFaceTB/SmolLM2-135M-Instruct "Once upon a time"
+python llama.py HuggingFaceTB/SmolLM2-135M-Instruct "Once upon a time"
 """
 
 from __future__ import annotations
@@ -8,7 +8,7 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -67,8 +67,15 @@ def step(config: Config, tokens: Value, positions: Value, kept: dict[str, Value]
     return token
 
 
+def read(file: Path, parse: Callable[[Path], Any]) -> Any:
+    try:
+        return parse(file)
+    except Exception as error:  # `tokenizers` raises nothing more specific
+        raise ValueError(f"{file}: {error}") from error
+
+
 def read_config(folder: Path) -> Config:
-    given = json.loads((folder / "config.json").read_text())
+    given = read(folder / "config.json", lambda file: dict(json.loads(file.read_text())))
     config: Config = {key: value for key, value in given.items() if value is not None}
     rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
     config["rope"] = {"rope_theta": config.get("rope_theta", 10000), **rope}
@@ -111,7 +118,7 @@ def rope_factors(config: Config) -> np.ndarray[Any, Any]:
 def load_arrays(folder: Path, config: Config, capacity: int) -> Arrays:
     arrays: Arrays = {"rope_factors": rope_factors(config), "zeros": np.zeros(MOST_ROWS, np.int32)}
     for file in sorted(folder.glob("model*.safetensors")):
-        arrays |= load_file(file)
+        arrays |= read(file, load_file)
     shape = (1, config["num_key_value_heads"], capacity, config["head_dim"])
     for index in range(config["num_hidden_layers"]):
         for cache in ("keys", "values"):
@@ -159,7 +166,7 @@ def stream_text(model: str, prompt: str, steps: int, device: str) -> None:
     for pattern in files:
         if not any(folder.glob(pattern)):
             raise FileNotFoundError(f"{model} has no {pattern}")
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer = read(folder / "tokenizer.json", lambda file: Tokenizer.from_file(str(file)))
     ids, decoder = tokenizer.encode(prompt).ids, DecodeStream(skip_special_tokens=True)
     shown = "".join(decoder.step(tokenizer, token) or "" for token in ids)
     for token in generate(folder, ids, steps, device):

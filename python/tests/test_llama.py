@@ -1,0 +1,103 @@
+"""examples/python/llama.py, on the model of STITCH_TEST_MODEL."""
+
+import json
+import os
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+import stitch_ffi
+
+tokenizers = pytest.importorskip("tokenizers")
+SCRIPT = Path(__file__).resolve().parents[2] / "examples" / "python" / "llama.py"
+
+
+@pytest.fixture(scope="module")
+def model():
+    if not os.environ.get("STITCH_TEST_MODEL"):
+        pytest.skip("STITCH_TEST_MODEL is not set")
+    return Path(os.environ["STITCH_TEST_MODEL"])
+
+
+@pytest.fixture
+def expected(model):
+    return json.loads((model / "expected.json").read_text())
+
+
+@pytest.fixture
+def folder(model, tmp_path):
+    """The model with a tokenizer, which is made of its pieces."""
+    pieces = json.loads((model / "pieces.json").read_text())
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.Unigram([(p, -1.0) for p in pieces], 0))
+    tokenizer.add_special_tokens(pieces[:3])
+    tokenizer.post_processor = tokenizers.processors.TemplateProcessing(
+        single="start $A", special_tokens=[{"id": "start", "ids": [1], "tokens": [pieces[1]]}]
+    )
+    tokenizer.decoder = tokenizers.decoders.ByteFallback()
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    (tmp_path / "config.json").write_text((model / "config.json").read_text())
+    (tmp_path / "model.safetensors").symlink_to(model.resolve() / "model.safetensors")
+    return tmp_path
+
+
+@pytest.fixture
+def llama(monkeypatch, capsys):
+    def run(*args):
+        monkeypatch.setattr(sys, "argv", ["llama.py", *map(str, args)])
+        runpy.run_path(str(SCRIPT), run_name="__main__")
+        return capsys.readouterr().out.strip()
+
+    return run
+
+
+def test_a_folder_gives_the_expected_text(llama, folder, expected):
+    assert llama(folder, " Once upon a time", "--steps", 196) == expected["text"]
+
+
+def test_on_cuda(llama, folder):
+    try:
+        stitch_ffi.Device("cuda")
+    except LookupError as error:
+        pytest.skip(str(error))
+    assert llama(folder, " Once upon", "--steps", 2, "--device", "cuda") == "Once upon a time"
+
+
+def test_a_name_goes_to_the_hub(llama, folder, monkeypatch):
+    monkeypatch.setattr(
+        "huggingface_hub.snapshot_download", lambda name, **_: {"a/b": folder}[name]
+    )
+    assert llama("a/b", " Once", "--steps", 3) == "Once upon a time"
+
+
+def test_a_long_prompt_takes_several_launches(model):
+    example = runpy.run_path(str(SCRIPT))
+    tokens = [1, *example["generate"](model, [1], 300, "cpu")]
+    cut = example["MOST_ROWS"] + 10
+    assert [*example["generate"](model, tokens[:cut], 20, "cpu")] == tokens[cut : cut + 20]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"model_type": "gpt2"}, "model_type is 'gpt2', expected 'llama'"),
+        ({"max_position_embeddings": 2}, "the prompt has 3 tokens, expected 1 to 2"),
+        ({"num_hidden_layers": 6}, r"lacks 'model\.layers\.5"),
+    ],
+)
+def test_what_cannot_run_is_named(llama, folder, change, message):
+    config = folder / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | change))
+    with pytest.raises(SystemExit, match=message):
+        llama(folder, " Once upon")
+
+
+@pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "model.safetensors"])
+def test_a_damaged_or_missing_file_is_named(llama, folder, name):
+    (folder / name).unlink()
+    with pytest.raises(SystemExit, match="has no " + name.replace(".", r"\*?\.")):
+        llama(folder, " Once")
+    (folder / name).write_text("damaged")
+    with pytest.raises(SystemExit, match=f"{name}: "):
+        llama(folder, " Once")
