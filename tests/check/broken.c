@@ -40,6 +40,8 @@ static stitch_status infer(const stitch_call *call, stitch_type *out, stitch_err
   return STITCH_OK;
 }
 
+static const float *latest_x;
+
 static job job_of(const stitch_call *call) {
   const DLTensor *x = call->operands[0];
   job j = {x->data,
@@ -49,14 +51,14 @@ static job job_of(const stitch_call *call) {
            x->strides[x->ndim - 1],
            (float)call->attrs[FACTOR].as.f,
            fault_of(call->data)};
+  if (j.fault == SHARES_A_VARIABLE) latest_x = j.x;
   if (j.fault == IGNORES_STRIDES) j.stride = 1;
   if (j.fault == KEEPS_SIZE) j.count = *(const int64_t *)call->state;
   if (j.fault == ASSUMES_ALIGNMENT) j.x = (const float *)((uintptr_t)j.x & ~(uintptr_t)15);
   return j;
 }
 
-/* ---- CPU: the squares go to the scratch, and a second task adds the rest -----------------------
- */
+/* ---- CPU: the squares go to the scratch, and a second task adds the rest --------------------- */
 
 #define FOR_TILE(i, j, tile)                                                                       \
   for (int64_t i = (int64_t)(tile)*TILE; (i) < (j)->count && (i) / TILE == (int64_t)(tile);        \
@@ -66,7 +68,7 @@ static stitch_status square(const void *args, size_t tile, size_t worker, stitch
   (void)worker, (void)error;
   const job *j = args;
   FOR_TILE(i, j, tile) {
-    float x = j->x[i * j->stride];
+    float x = (j->fault == SHARES_A_VARIABLE ? latest_x : j->x)[i * j->stride];
     if (j->fault != READS_SCRATCH || i != 1) j->scratch[i] = x * x;
   }
   return STITCH_OK;
@@ -169,8 +171,26 @@ static stitch_status gradient(const stitch_call *call, stitch_error *error) {
   return STITCH_OK;
 }
 
-/* ---- Migration: version 2 calls the attribute `tag` `label`, and version 3 changes nothing -----
- */
+/* Its faults lie on paths that the plainest call does not take. */
+static stitch_status clear(const stitch_call *call, stitch_error *error) {
+  (void)error;
+  fault f = fault_of(call->data);
+  if (f == NEEDS_OPTIONAL_RESULT && !call->results[1]) misbehave(CRASHES);
+  if (f == SKIPS_A_DTYPE && stitch_type_of(call->operands[0]).dtype == STITCH_I64) return STITCH_OK;
+  if (f == SKIPS_WITH_A_FLAG && call->attrs[0].as.i) return STITCH_OK;
+  for (size_t i = 0; i < call->result_count; i++)
+    if (call->results[i]) memset(call->results[i]->data, 0, stitch_bytes(call->results[i]));
+  return STITCH_OK;
+}
+
+static stitch_status infer_both(const stitch_call *call, stitch_type *out, stitch_error *error) {
+  (void)error;
+  out[0] = stitch_type_of(call->operands[0]);
+  if (call->results[1]) out[1] = out[0];
+  return STITCH_OK;
+}
+
+/* ---- Migration: version 2 renames `tag` to `label`, and version 3 changes nothing ------------ */
 
 static stitch_status upgrade(stitch_migration *step, stitch_error *error) {
   if (fault_of(step->data) == LACKS_STEP && step->from_version == 2)
@@ -186,8 +206,7 @@ static stitch_status downgrade(stitch_migration *step, stitch_error *error) {
                                                  : step->rename(step, "label", "tag");
 }
 
-/* ---- CUDA --------------------------------------------------------------------------------------
- */
+/* ---- CUDA ------------------------------------------------------------------------------------ */
 
 #ifdef STITCH_HAVE_CUDA
 #include <cudaTypedefs.h>
@@ -239,8 +258,7 @@ static stitch_status launch(const stitch_call *call, stitch_error *error) {
 #define CUDA(...) .cuda = NULL
 #endif
 
-/* ---- Descriptors -------------------------------------------------------------------------------
- */
+/* ---- Descriptors ----------------------------------------------------------------------------- */
 
 #define RECORDED CUDA(.record = record_kernel, .update = update)
 #define CAPTURED CUDA(.execute = launch, .instantiate = load_kernel, .flags = STITCH_CAPTURABLE)
@@ -268,6 +286,15 @@ static const stitch_impl cpu = {sizeof cpu,    record,      execute, update,
                                              STITCH_OPERAND("dy", STITCH_F32)),                    \
                  .results = STITCH_OPERANDS(STITCH_OPERAND("dx")), .attrs = attrs, .infer = infer, \
                  .cpu = STITCH_IMPL(.execute = gradient), .data = &(const fault){planted})
+#define CLEAR(name, planted)                                                                       \
+  STITCH_HANDLER(                                                                                  \
+      "broken." name,                                                                              \
+      .operands = STITCH_OPERANDS(                                                                 \
+          STITCH_OPERAND("x", STITCH_F32 | STITCH_F64 | STITCH_F16 | STITCH_I32 | STITCH_I64)),    \
+      .results =                                                                                   \
+          STITCH_OPERANDS(STITCH_OPERAND("y"), STITCH_OPERAND("z", .flags = STITCH_OPTIONAL)),     \
+      .attrs = STITCH_ATTRS(STITCH_ATTR(STITCH_BOOL("lazy", false))), .infer = infer_both,         \
+      .cpu = STITCH_IMPL(.execute = clear), .data = &(const fault){planted})
 #define MIGRATES .version = 3, .upgrade = upgrade, .downgrade = downgrade
 #define BATCHES .batching = STITCH_BATCH_ELEMENTWISE
 #define ONE_SAMPLE(type) .samples = STITCH_SAMPLES(STITCH_SAMPLE(.operands = STITCH_NAMES(type)))
@@ -301,6 +328,7 @@ static const stitch_handler *const handlers[] = {
     CURVE("reads_scratch", READS_SCRATCH, ),
     CURVE("record_differs", RECORD_DIFFERS, ),
     CURVE("reads_in_record", READS_IN_RECORD, ),
+    CURVE("shares_a_variable", SHARES_A_VARIABLE, ),
     CURVE("capture_differs", CAPTURE_DIFFERS, BOTH_WAYS),
     CURVE("keeps_address", KEEPS_ADDRESS, RECORDED),
     CURVE("keeps_scratch", KEEPS_SCRATCH, ),
@@ -318,6 +346,9 @@ static const stitch_handler *const handlers[] = {
     CURVE("mixes_batch", MIXES_BATCH, BATCHES),
     CURVE("wrong_gradient", NO_FAULT, .gradient = "broken.wrong_grad"),
     GRADIENT("wrong_grad", WRONG_GRADIENT),
+    CLEAR("needs_optional_result", NEEDS_OPTIONAL_RESULT),
+    CLEAR("skips_a_dtype", SKIPS_A_DTYPE),
+    CLEAR("skips_with_a_flag", SKIPS_WITH_A_FLAG),
     CURVE("has_side_effects", COUNTS_ON_HOST, .flags = STITCH_SIDE_EFFECTS),
     STITCH_HANDLER("broken.needs_optional",
                    .operands = STITCH_OPERANDS(STITCH_OPERAND("x", STITCH_F32, STITCH_RANK(1)),

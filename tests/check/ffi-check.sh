@@ -17,6 +17,7 @@ crashes                   cpu  memory     it crashed, with signal 6
 exits                     cpu  memory     it exited the process, with status 0
 crashes_in_destroy        cpu  recording  it crashed
 needs_optional            cpu  memory     broken.needs_optional(x: f32[37]),
+needs_optional_result     cpu  memory     lazy=false, without result z
 bad_sample                cpu  descriptor sample 0 is no valid call
 bad_gradient_signature    cpu  descriptor its gradient refuses the operands
 infer_wavers              cpu  infer      when it is asked again
@@ -36,6 +37,8 @@ writes_before_result      cpu  memory     before the start of result y
 writes_past_scratch       cpu  memory     past the end of its scratch
 skips_last                cpu  results    result y is not written at [4,36]
 skips_last                cuda results    result y is not written at [4,36]
+skips_a_dtype             cpu  results    (x: i64[5,37])
+skips_with_a_flag         cpu  results    lazy=true
 one_block                 cuda results    result y is not written
 counts_on_host            cpu  results    differs between two equal runs
 accumulates               cpu  results    result y depends on what the results held
@@ -43,6 +46,7 @@ reads_past_operand        cpu  results    result y depends on memory outside its
 reads_scratch             cpu  scratch    result y depends on what the scratch held
 record_differs            cpu  replay     result y differs from that of an eager run
 reads_in_record           cpu  replay     new data in the same buffers
+shares_a_variable         cpu  replay     after a second call was recorded
 capture_differs           cuda replay     captured in a graph
 keeps_address             cpu  rebinding  after operand x moved
 keeps_address             cuda rebinding  after operand x moved
@@ -104,6 +108,14 @@ test_the_handler_with_no_fault_and_one_within_its_tolerance_pass_on_cuda() {
   equal "$(grep -c 'on cuda: .* platforms' stdout)" 2
 }
 
+test_correct_handlers_that_are_unusual_are_not_blamed() {
+  local seed
+  for seed in 1 2 3 4 5; do
+    passes cpu "$build/tests/check/.libs/unusual.so" --seed "$seed"
+    holds stdout "passed   unusual."{convolve,reciprocal,tangent,fraction,picky,pooled}" on cpu"
+  done
+}
+
 test_a_handler_that_hangs_is_stopped_and_the_next_is_checked() {
   exits 1 "$tool" "$broken" --device cpu --time-limit 2 --only broken.hangs --only broken.unknowable
   holds stdout "it hung: the checks did not end within 2 s" broken.unknowable
@@ -119,14 +131,14 @@ test_a_plugin_that_crashes_hangs_or_exits_while_loading_is_named() {
 }
 
 test_the_printed_command_repeats_a_failure_and_another_seed_gives_other_data() {
-  cp "$broken" broken.so
-  exits 1 "$tool" ./broken.so --only broken.record_differs --device cpu --seed 77
+  install -m 777 "$broken" "it's broken.so"
+  local words=("./it's broken.so" --allow-writable --only broken.record_differs --device cpu)
+  exits 1 "$tool" "${words[@]}" --plugins "$STITCH_PLUGIN_PATH" --seed 77
   mv stdout first
-  local command
-  read -ra command < <(sed -n 's/.*repeat: ffi-check //p' first)
-  exits 1 "$tool" "${command[@]}"
+  holds first " --plugins "
+  PATH=$build:$PATH exits 1 bash -c "$(sed -n 's/.*repeat: //p' first)"
   cmp first stdout
-  exits 1 "$tool" ./broken.so --only broken.record_differs --device cpu
+  exits 1 "$tool" "${words[@]}"
   [ "$(grep fault: first)" != "$(grep fault: stdout)" ]
 }
 

@@ -15,6 +15,11 @@ tests/check/broken.fatbin: tests/check/broken.h
 CLEANFILES += tests/check/broken.fatbin
 endif
 
+check_LTLIBRARIES += tests/check/unusual.la
+tests_check_unusual_la_SOURCES = tests/check/unusual.c
+tests_check_unusual_la_LDFLAGS = $(UNINSTALLED_PLUGIN_LDFLAGS)
+tests_check_unusual_la_LIBADD = -lm
+
 check_LTLIBRARIES += tests/check/cxx.la
 tests_check_cxx_la_SOURCES = tests/check/cxx.cc
 tests_check_cxx_la_LDFLAGS = $(UNINSTALLED_PLUGIN_LDFLAGS)

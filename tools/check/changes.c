@@ -40,6 +40,9 @@ bool check_replay(checker *c, const sample *s) {
     rig *r = launched_graph(c, &t, how);
     note_step(c, "launched again with new data in the same buffers");
     take_turn(r, &t, "differs from that of an eager run");
+    note_step(c, "launched again after a second call was recorded; do the two share a variable?");
+    require(c, rig_prepare(rig_open(c, c->device, s, how, 0), s, t.operands[(t.taken + 1) % 2]));
+    take_turn(r, &t, "differs from that of an eager run");
   }
   return true;
 }

@@ -39,6 +39,14 @@ static void expect_within(checker *c, const sample *smaller, const sample *bound
   }
 }
 
+/* A smaller window leaves a larger result, as in a convolution, and the core then plans again. */
+static bool may_be_window(checker *c, const sample *s, int64_t size) {
+  bool has_larger = false;
+  for (const int64_t *other = sample_sizes(c, s); *other; other++)
+    has_larger |= *other > size;
+  return has_larger && s->operand_count > 1;
+}
+
 bool check_infer(checker *c, const sample *s) {
   enum { REPEATS = 3, SMALLEST_SIZES = 40 };
   if (!c->handler->descriptor.infer) return false;
@@ -57,6 +65,7 @@ bool check_infer(checker *c, const sample *s) {
     }
   }
   for (const int64_t *bound = sample_sizes(c, s); *bound; bound++) {
+    if (may_be_window(c, s, *bound)) continue;
     for (int64_t size = *bound - 1; size >= 0; size = size > SMALLEST_SIZES ? size / 2 : size - 1) {
       const sample *smaller = sample_resized(c, s, *bound, size);
       if (smaller) expect_within(c, smaller, s);

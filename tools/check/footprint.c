@@ -54,12 +54,14 @@ bool check_recording(checker *c, const sample *s) {
   return true;
 }
 
+/* The eager run comes first, and skips data that the handler refuses. */
 bool check_memory(checker *c, const sample *s) {
+  contents first = contents_random(c, s), second = contents_random(c, s);
   FOR_HOOKS(how, c) {
     rig *r = rig_open(c, c->device, s, how, 0);
-    rig_run(r, s, contents_random(c, s));
+    rig_run(r, s, first);
     r->guard_fill = OTHER_POISON;
-    rig_run(r, s, contents_random(c, s));
+    rig_run(r, s, second);
   }
   return true;
 }

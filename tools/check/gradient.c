@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { DIRECTIONS = 3 };
+enum { DIRECTIONS = 5, MAJORITY = 3 };
 static const double allowed_share = 0.02;
 
 static bool is_differentiable(const sample *s, size_t operand) {
@@ -54,6 +54,7 @@ typedef struct experiment {
 typedef struct estimate {
   double measured, predicted;
   double size, noise; /* of the terms of those sums, and of their rounding */
+  double step;
 } estimate;
 
 static double relative_spacing(stitch_dtype dtype) {
@@ -98,7 +99,7 @@ static estimate measure(checker *c, const experiment *x, size_t operand, const c
     after[side] = rig_try(x->forward, x->sample, moved[side]);
     if (!after[side]) return (estimate){NAN};
   }
-  estimate e = {0};
+  estimate e = {.step = step};
   for (size_t i = 0; i < count; i++) {
     double term = stitch__read_number(type->dtype, gradient, i) *
                   (stitch__read_number(type->dtype, moved[0][operand], i) -
@@ -111,28 +112,50 @@ static estimate measure(checker *c, const experiment *x, size_t operand, const c
   return e;
 }
 
+/* Across a pole or a jump, two steps measure unlike slopes, and neither is the gradient. */
+static bool have_one_slope(const estimate *a, const estimate *b, double share) {
+  double slope = a->measured / a->step;
+  return fabs(slope - b->measured / b->step) <=
+         share * fabs(slope) + a->noise / a->step + b->noise / b->step;
+}
+
 /* A long step suffers from kinks and curvature and a short one from rounding, so one step that
- * agrees is enough. False if none was exact enough to tell. */
-static bool check_direction(checker *c, const experiment *x, size_t operand, const char *gradient) {
-  static const double steps[] = {0x1p-8, 0x1p-11, 0x1p-5, 0x1p-14, 0x1p-3};
+ * agrees is enough. It fails if two steps in a row agree with each other instead. */
+static outcome try_direction(checker *c, const experiment *x, size_t operand, const char *gradient,
+                             estimate *out_wrong) {
+  static const double steps[] = {0x1p-14, 0x1p-11, 0x1p-8, 0x1p-5, 0x1p-3};
   const sample *s = x->sample;
   const stitch_type *type = &s->types[operand];
   stitch_type flat = {STITCH_F64, 1, {(int64_t)element_count(type)}};
   const double *direction = (const double *)tensor_random(c, &flat, -1, 1);
   double scale = s->high > s->low ? s->high - s->low : 4;
-  estimate wrong = {NAN};
+  double share = allowed_share + 2 * relative_spacing(type->dtype);
+  estimate last = {NAN};
+  outcome found = SKIPPED;
   for (size_t i = 0; i < STITCH__COUNT(steps); i++) {
     if (steps[i] < 2 * relative_spacing(type->dtype)) continue;
     estimate e = measure(c, x, operand, gradient, direction, steps[i] * scale);
     if (!isfinite(e.measured) || e.noise > e.size / 4) continue;
-    double allowed = (allowed_share + 2 * relative_spacing(type->dtype)) * e.size + e.noise;
-    if (fabs(e.measured - e.predicted) <= allowed) return true;
-    if (isnan(wrong.measured)) wrong = e;
+    if (fabs(e.measured - e.predicted) <= share * e.size + e.noise) return PASSED;
+    if (last.step && have_one_slope(&last, &e, share)) {
+      found = FAILED;
+      *out_wrong = e;
+    }
+    last = e;
   }
-  if (isnan(wrong.measured)) return false;
+  return found;
+}
+
+/* The directions vote, since one may hit or miss by chance. False if they cannot tell. */
+static bool check_operand(checker *c, const experiment *x, size_t operand, const char *gradient) {
+  int votes[FAILED + 1] = {0};
+  estimate wrong = {0};
+  for (int turn = 0; turn < DIRECTIONS && votes[PASSED] < MAJORITY; turn++)
+    votes[try_direction(c, x, operand, gradient, &wrong)]++;
+  if (votes[FAILED] < MAJORITY) return votes[PASSED] >= MAJORITY;
   fail(c, "for a small step in %s, %s predicts a change of %.4g, but it is %.4g",
-       sample_label(c, s, operand), s->handler->descriptor.gradient, wrong.predicted,
-       wrong.measured);
+       sample_label(c, x->sample, operand), x->sample->handler->descriptor.gradient,
+       wrong.predicted, wrong.measured);
 }
 
 /* Draws the cotangents, and gives what the gradient handler makes of them. */
@@ -162,13 +185,16 @@ bool check_gradient(checker *c, const sample *s) {
   experiment x = {s, rig_open(c, c->device, s, EAGER, 0), contents_random(c, s),
                   NEW(c, char *, s->count)};
   contents gradients = run_gradient(c, g, &x) + g->operand_count;
-  bool was_checked = false;
+  bool is_claimed = false, is_proven = true;
   for (size_t i = 0; i < s->operand_count; i++) {
     if (!is_differentiable(s, i)) continue;
     const char *gradient = *gradients++;
-    for (int turn = 0; s->types[i].dtype & STITCH__REAL_DTYPES && turn < DIRECTIONS; turn++)
-      was_checked |= check_direction(c, &x, i, gradient);
+    if (!(s->types[i].dtype & STITCH__REAL_DTYPES)) continue;
+    is_claimed = true;
+    is_proven &= check_operand(c, &x, i, gradient);
   }
-  if (!was_checked) skip(c, "no sample has real operands and finite results that are exact enough");
+  if (!is_claimed) skip(c, "no sample has a real operand that is differentiable");
+  if (!is_proven)
+    skip(c, "it needs `samples` with a range in which its results are finite and smooth");
   return true;
 }

@@ -3,7 +3,6 @@
 #include "tools/check/report.h"
 #include "tools/common/tool.h"
 
-#include <stdlib.h>
 #include <sys/stat.h>
 
 enum { DEFAULT_THREADS = 4, MOST_THREADS = 1024, DEFAULT_LIMIT_S = 60 };
@@ -11,25 +10,9 @@ enum { DEFAULT_THREADS = 4, MOST_THREADS = 1024, DEFAULT_LIMIT_S = 60 };
 typedef struct settings {
   report report;
   session session;
-  tool_list only, other_paths;
-  bool allow_writable;
   const char *devices[2]; /* those at hand */
   size_t device_count;
 } settings;
-
-/* The plugin comes first, so that it hides any installed copy of itself. */
-static stitch_status open_registry(tool *t, const settings *s) {
-  const char **paths = calloc(s->other_paths.count + 2, sizeof *paths);
-  if (!paths) return STITCH__NO_MEMORY(&t->error);
-  paths[0] = s->report.plugin_path;
-  for (size_t i = 0; i < s->other_paths.count; i++)
-    paths[i + 1] = s->other_paths.items[i];
-  stitch_registry_options options = {sizeof options, paths, .flags = STITCH_SCAN_GUARDED};
-  if (s->allow_writable) options.flags |= STITCH_SCAN_ALLOW_WRITABLE;
-  stitch_status status = stitch_registry_open(&options, &t->registry, &t->error);
-  free(paths);
-  return status;
-}
 
 static stitch_status find_devices(tool *t, settings *s) {
   const char *wanted = t->device_name;
@@ -58,20 +41,20 @@ static stitch_status run_session(tool *t, settings *s, const char *device, journ
   return status;
 }
 
-static stitch_status check_handler(tool *t, settings *s, const stitch_handler *handler) {
+static stitch_status check_handler(tool *t, settings *s) {
+  const subject *handler = &s->session.handler;
   journal j;
-  s->session.handler = stitch__registry_handler(t->registry, handler->name);
   size_t failures = s->report.counts[FAILED];
   STITCH__TRY(run_session(t, s, NULL, &j));
   const char *obstacle = s->report.counts[FAILED] > failures
                              ? "it failed a rule that needs no device"
                          : j.verdicts[0].outcome != PASSED ? "no call of it is known"
                                                            : NULL;
-  for (size_t i = 0; i < s->device_count && !(handler->flags & STITCH_RETIRED); i++) {
+  for (size_t i = 0; i < s->device_count && !handler->is_retired; i++) {
     const char *device = s->devices[i];
     if (obstacle)
       report_one(&s->report, SKIPPED, handler->name, device, obstacle);
-    else if (!handler->cpu && !strcmp(device, "cpu"))
+    else if (!handler->has_cpu && !strcmp(device, "cpu"))
       report_one(&s->report, SKIPPED, handler->name, device, "it has no CPU implementation");
     else
       STITCH__TRY(run_session(t, s, device, &j));
@@ -79,41 +62,28 @@ static stitch_status check_handler(tool *t, settings *s, const stitch_handler *h
   return STITCH_OK;
 }
 
-static bool is_wanted(const settings *s, const char *name) {
-  for (size_t i = 0; i < s->only.count; i++)
-    if (!strcmp(s->only.items[i], name)) return true;
-  return !s->only.count;
-}
-
-static stitch_status check_plugin(tool *t, settings *s, const stitch_plugin *plugin) {
-  for (size_t i = 0; i < s->only.count; i++) {
-    const stitch_handler *found;
-    STITCH__TRY(stitch_registry_find(t->registry, s->only.items[i], &found, &t->error));
-    if (stitch__plugin_descriptor(((const stitch__handler *)found)->plugin) != plugin)
-      return STITCH__FAIL(&t->error, STITCH_NOT_FOUND, "%s is not in %s", found->name,
-                          s->report.plugin_path);
-  }
-  STITCH__TRY(find_devices(t, s));
-  report_one(&s->report, PASSED, s->report.plugin_path, NULL, "it loads");
-  for (const stitch_handler *const *handler = plugin->handlers; *handler; handler++)
-    if (is_wanted(s, (*handler)->name)) STITCH__TRY(check_handler(t, s, *handler));
+static stitch_status check_plugin(tool *t, settings *s) {
+  session *all = &s->session;
+  verdict loading;
+  STITCH__TRY(session_list(all, &loading, &t->error));
+  bool loads = loading.outcome == PASSED;
+  if (loads) STITCH__TRY(find_devices(t, s));
+  report_one(&s->report, loading.outcome, all->plugin_path, NULL, loading.why.message);
+  while (loads && fread(&all->handler, sizeof all->handler, 1, all->subjects))
+    STITCH__TRY(check_handler(t, s));
+  report_totals(&s->report);
   return STITCH_OK;
 }
 
 static int run(tool *t) {
   settings *s = t->user;
-  const char *path = s->report.plugin_path = t->operands.items[0];
-  struct stat status;
-  if (!stat(path, &status) && S_ISDIR(status.st_mode))
+  const char *path = s->session.plugin_path = t->operands.items[0];
+  struct stat file;
+  if (!stat(path, &file) && S_ISDIR(file.st_mode))
     return tool_usage_error(t, "%s is a directory, expected one plugin's file", path);
-  TOOL_TRY(t, open_registry(t, s));
-  s->session.registry = t->registry;
-  const stitch_file *file = stitch_registry_file(t->registry, 0);
-  if (file->plugin)
-    TOOL_TRY(t, check_plugin(t, s, file->plugin));
-  else
-    report_one(&s->report, FAILED, path, NULL, file->reason);
-  report_totals(&s->report);
+  stitch_status status = check_plugin(t, s);
+  if (s->session.subjects) fclose(s->session.subjects);
+  TOOL_TRY(t, status);
   return s->report.counts[FAILED] ? TOOL_FAILED : TOOL_OK;
 }
 
@@ -123,7 +93,7 @@ int main(int argc, char **argv) {
   const tool_option options[] = {
       {"device", "cpu|cuda[:N]", "default: the CPU, and the first GPU if any",
        .text = &t.device_name},
-      {"only", "HANDLER", "check just this handler; may be repeated", .list = &s.only},
+      {"only", "HANDLER", "check just this handler; may be repeated", .list = &s.session.only},
       {"seed", "N", "of the random data; default: 1", .integer = &s.session.seed,
        .most = INT64_MAX},
       {"threads", "N", "workers that CPU tasks see; default: 4", .integer = &s.session.threads,
@@ -131,9 +101,9 @@ int main(int argc, char **argv) {
       {"time-limit", "SECONDS", "for a handler on one device; default: 60",
        .integer = &s.session.limit_s, .least = 1, .most = INT32_MAX},
       {"plugins", "DIR", "other plugins, for a gradient or a\npredecessor; may be repeated",
-       .list = &s.other_paths},
+       .list = &s.session.other_paths},
       {"allow-writable", NULL, "accept plugins that any user can write to",
-       .flag = &s.allow_writable},
+       .flag = &s.session.allow_writable},
       {"verbose", NULL, "print a line for each rule", 'v', .flag = &s.report.verbose},
       {"tap", NULL, "print TAP, for a test harness", .flag = &s.report.tap},
       {0}};

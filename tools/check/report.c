@@ -8,7 +8,7 @@ void report_progress(const session *s) {
   if (!terminal_is_interactive(stderr)) return;
   fflush(stdout);
   fputs("\r\033[K", stderr);
-  if (s) terminal_print(stderr, STYLE_DIM, s->handler->descriptor.name);
+  if (s) terminal_print(stderr, STYLE_DIM, s->handler.name);
 }
 
 static size_t total(const report *r) {
@@ -45,27 +45,39 @@ static void print_line(const report *r, outcome result, const char *title, const
   putchar('\n');
 }
 
-static stitch_error title_of(const char *subject, const char *device, const char *rule_name) {
+static stitch_error title_of(const char *what, const char *device, const char *rule_name) {
   stitch_error title;
-  stitch__set_message(&title, "%s", subject);
+  stitch__set_message(&title, "%s", what);
   if (device) stitch__append(&title, " on %s", device);
   if (rule_name) stitch__append(&title, ", %s", rule_name);
   return title;
 }
 
-void report_one(report *r, outcome result, const char *subject, const char *device,
-                const char *why) {
+void report_one(report *r, outcome result, const char *what, const char *device, const char *why) {
   r->counts[result]++;
-  print_line(r, result, title_of(subject, device, NULL).message, why);
+  print_line(r, result, title_of(what, device, NULL).message, why);
+}
+
+/* As a shell must be given it. */
+static void append_word(stitch_error *command, const char *before, const char *word) {
+  bool is_plain = !word[strcspn(word, " \t\n!\"#$&'()*;<>?[\\]`{|}~")];
+  stitch__append(command, "%s %s", before, is_plain ? "" : "'");
+  for (; *word; word++)
+    stitch__append(command, *word == '\'' ? "'\\%c'" : "%c", *word);
+  if (!is_plain) stitch__append(command, "'");
 }
 
 static void print_failure(const report *r, const session *s, const journal *j, size_t index) {
   print_detail(r, "fault:  ", j->verdicts[index].why.message);
   print_detail(r, "call:   ", j->call.message);
   print_detail(r, "when:   ", j->step);
-  stitch_error command;
-  stitch__set_message(&command, "ffi-check %s --only %s --seed %" PRId64, r->plugin_path,
-                      s->handler->descriptor.name, s->seed);
+  stitch_error command = {""};
+  append_word(&command, "ffi-check", s->plugin_path);
+  for (size_t i = 0; i < s->other_paths.count; i++)
+    append_word(&command, " --plugins", s->other_paths.items[i]);
+  if (s->allow_writable) stitch__append(&command, " --allow-writable");
+  append_word(&command, " --only", s->handler.name);
+  stitch__append(&command, " --seed %" PRId64, s->seed);
   if (s->device) stitch__append(&command, " --device %s", s->device);
   if (s->device && !strcmp(s->device, "cpu"))
     stitch__append(&command, " --threads %" PRId64, s->threads);
@@ -73,7 +85,7 @@ static void print_failure(const report *r, const session *s, const journal *j, s
 }
 
 void report_session(report *r, const session *s, const journal *j) {
-  const char *name = s->handler->descriptor.name;
+  const char *name = s->handler.name;
   const rule *rules = session_rules(s);
   stitch_error passed = {""};
   size_t end = 0;

@@ -5,7 +5,6 @@
 #include "tools/check/session.h"
 
 typedef struct report {
-  const char *plugin_path;
   bool tap, verbose;
   size_t counts[FAILED + 1];
 } report;
@@ -14,8 +13,7 @@ typedef struct report {
 void report_progress(const session *s);
 void report_session(report *r, const session *s, const journal *j);
 /* For what no session covers. `device` may be NULL. */
-void report_one(report *r, outcome result, const char *subject, const char *device,
-                const char *why);
+void report_one(report *r, outcome result, const char *what, const char *device, const char *why);
 void report_totals(const report *r);
 
 #endif

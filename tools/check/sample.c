@@ -77,6 +77,9 @@ void sample_note(checker *c, const sample *s, const char *how) {
   stitch__append(text, ")");
   for (const stitch_attr *attr = s->attrs; attr->name; attr++)
     append_attr(text, attr);
+  for (size_t i = s->operand_count; i < s->count; i++)
+    if (!s->types[i].dtype)
+      stitch__append(text, ", without result %s", sample_declared(s, i)->name);
   if (how) stitch__append(text, ", %s", how);
 }
 

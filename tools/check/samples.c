@@ -2,7 +2,11 @@
 #include "program/program.h"
 #include "tools/check/sample.h"
 
-enum { MOST_GUESSES = 3, SQUARE_SIZE = 6 };
+enum {
+  SQUARE_SIZE = 6,
+  MOST_SHAPES = 3,
+  MOST_GUESSES = 32 + 4 /* dtypes or shapes, three with fewer tensors and a large one */
+};
 
 static stitch_type parse_type(checker *c, size_t number, const char *text) {
   if (!*text) return (stitch_type){0};
@@ -67,7 +71,7 @@ static stitch_type guess_type(const stitch_operand *declared, recipe r, int dtyp
   return type;
 }
 
-/* Each turn takes other dtypes, and every second one leaves out the optional operands. */
+/* Each turn takes other dtypes. */
 static sample *guess(checker *c, recipe r, int turn) {
   const stitch__handler *handler = c->handler;
   size_t operands = handler->operand_count;
@@ -75,36 +79,69 @@ static sample *guess(checker *c, recipe r, int turn) {
   sample *s = sample_new(c, handler, operands, handler->result_count, guess_attrs(c));
   s->is_guess = true;
   for (size_t i = 0; i < operands; i++)
-    if (turn % 2 == 0 || !(sample_declared(s, i)->flags & STITCH_OPTIONAL))
-      s->types[i] = guess_type(sample_declared(s, i), r, turn);
+    s->types[i] = guess_type(sample_declared(s, i), r, turn);
   return sample_infer(c, s) ? s : NULL;
 }
 
-static bool is_among(const sample *s, const sample *const *others) {
-  for (; *others; others++) {
+static sample *without_optional(checker *c, const sample *s, size_t first, size_t end) {
+  sample *fewer = sample_copy(c, s);
+  for (size_t i = first; i < end; i++)
+    if (sample_declared(s, i)->flags & STITCH_OPTIONAL) fewer->types[i] = (stitch_type){0};
+  return sample_infer(c, fewer) ? fewer : NULL;
+}
+
+typedef struct guesses {
+  const sample **items;
+  int count;
+} guesses;
+
+/* Unless it is NULL, or its types are there already. */
+static void add_if_new(guesses *all, const sample *s) {
+  for (int at = 0; s && at < all->count; at++) {
     bool is_same = true;
-    for (size_t i = 0; i < s->operand_count; i++)
-      is_same &= stitch__type_equal(&s->types[i], &(*others)->types[i]);
-    if (is_same) return true;
+    for (size_t i = 0; i < s->count; i++)
+      is_same &= stitch__type_equal(&s->types[i], &all->items[at]->types[i]);
+    if (is_same) return;
   }
-  return false;
+  if (s) all->items[all->count++] = s;
+}
+
+/* A handler has a path for each dtype, each flag and each tensor that may be left out. */
+static void add_other_paths(checker *c, guesses *all, recipe r) {
+  const sample *s = all->items[0];
+  int dtypes = 0;
+  FOR_OPERANDS(i, s) {
+    dtypes = STITCH__MAX(dtypes, __builtin_popcount(sample_declared(s, i)->dtypes));
+  }
+  for (int turn = all->count; turn < dtypes; turn++)
+    add_if_new(all, guess(c, r, turn));
+  add_if_new(all, without_optional(c, s, 0, s->operand_count));
+  if (!c->handler->descriptor.gradient) { /* which takes every result */
+    add_if_new(all, without_optional(c, s, s->operand_count, s->count));
+    add_if_new(all, without_optional(c, s, 0, s->count));
+  }
+  for (size_t i = 0; s->attrs[i].name; i++) {
+    const sample *flipped = s->attrs[i].type == STITCH_ATTR_BOOL ? sample_varied(c, s, i, 0) : NULL;
+    if (flipped) all->items[all->count++] = flipped;
+  }
 }
 
 static const sample **guess_samples(checker *c) {
   static const recipe recipes[] = {{2}, {1}, {3}, {2, true}, {3, true}, {4, true}, {0}};
   if (c->handler->result_count && !c->handler->descriptor.infer)
     skip(c, "it has neither `infer` nor `samples`, so no call of it is known");
-  const sample **samples = NEW(c, const sample *, MOST_GUESSES + 2);
-  int count = 0;
-  for (size_t i = 0; i < STITCH__COUNT(recipes) && count < MOST_GUESSES; i++) {
-    sample *s = guess(c, recipes[i], count);
-    if (!s && count) s = guess(c, recipes[i], 0);
-    if (s && !is_among(s, samples)) samples[count++] = s;
+  guesses all = {NEW(c, const sample *, MOST_GUESSES + c->handler->attr_count + 1)};
+  recipe first = {0};
+  for (size_t i = 0; i < STITCH__COUNT(recipes) && all.count < MOST_SHAPES; i++) {
+    if (!all.count) first = recipes[i];
+    sample *s = guess(c, recipes[i], all.count);
+    add_if_new(&all, s || !all.count ? s : guess(c, recipes[i], 0));
   }
-  if (!count) skip(c, "it needs `samples`, since it refuses each guess: %s", c->error.message);
-  const int64_t size = *sample_sizes(c, samples[0]);
-  if (size) samples[count] = sample_enlarged(c, samples[0], size, MANY_BLOCKS);
-  return samples;
+  if (!all.count) skip(c, "it needs `samples`, since it refuses each guess: %s", c->error.message);
+  add_other_paths(c, &all, first);
+  const int64_t size = *sample_sizes(c, all.items[0]);
+  if (size) add_if_new(&all, sample_enlarged(c, all.items[0], size, MANY_BLOCKS));
+  return all.items;
 }
 
 const sample **samples_find(checker *c) {

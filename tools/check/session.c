@@ -35,7 +35,7 @@ static void check_rules(checker *c, const session *s) {
   const rule *rules = session_rules(s);
   journal *j = c->journal;
   const sample **samples = NULL;
-  bool is_retired = s->handler->descriptor.flags & STITCH_RETIRED;
+  bool is_retired = s->handler.is_retired;
   c->arena = &lasting;
   if (!is_retired && !find_samples(c, &samples)) j->verdicts[0] = c->verdict;
   c->arena = &passing;
@@ -55,14 +55,72 @@ static stitch_status open_device(const session *s, stitch_device **out_device,
   return stitch_device_open(s->device, &options, out_device, error);
 }
 
+/* The plugin comes first, so that it hides any installed copy of itself. */
+static stitch_status open_registry(const session *s, bool is_guarded,
+                                   stitch_registry **out_registry, stitch_error *error) {
+  const char **paths = calloc(s->other_paths.count + 2, sizeof *paths);
+  if (!paths) return STITCH__NO_MEMORY(error);
+  paths[0] = s->plugin_path;
+  for (size_t i = 0; i < s->other_paths.count; i++)
+    paths[i + 1] = s->other_paths.items[i];
+  stitch_registry_options options = {sizeof options, paths};
+  if (is_guarded) options.flags |= STITCH_SCAN_GUARDED;
+  if (s->allow_writable) options.flags |= STITCH_SCAN_ALLOW_WRITABLE;
+  stitch_status status = stitch_registry_open(&options, out_registry, error);
+  free(paths);
+  return status;
+}
+
+static bool is_wanted(const session *s, const char *name) {
+  for (size_t i = 0; i < s->only.count; i++)
+    if (!strcmp(s->only.items[i], name)) return true;
+  return !s->only.count;
+}
+
+static stitch_status write_subjects(const session *s, const stitch_registry *registry,
+                                    const stitch_plugin *plugin, stitch_error *error) {
+  for (size_t i = 0; i < s->only.count; i++) {
+    const stitch_handler *found;
+    STITCH__TRY(stitch_registry_find(registry, s->only.items[i], &found, error));
+    if (stitch__plugin_descriptor(((const stitch__handler *)found)->plugin) != plugin)
+      return STITCH__FAIL(error, STITCH_NOT_FOUND, "%s is not in %s", found->name, s->plugin_path);
+  }
+  for (const stitch_handler *const *at = plugin->handlers; *at; at++) {
+    subject each = {.is_retired = (*at)->flags & STITCH_RETIRED, .has_cpu = (*at)->cpu};
+    snprintf(each.name, sizeof each.name, "%s", (*at)->name);
+    if (is_wanted(s, each.name)) fwrite(&each, sizeof each, 1, s->subjects);
+  }
+  return fflush(s->subjects) || ferror(s->subjects) ? STITCH__NO_MEMORY(error) : STITCH_OK;
+}
+
+/* A mistake in the command line, which is no fault of the plugin, leaves the verdict unclaimed. */
+static void list_handlers(const session *s, journal *j) {
+  verdict *v = &j->verdicts[0];
+  stitch_registry *registry;
+  if (open_registry(s, true, &registry, &v->why) != STITCH_OK) return;
+  const stitch_file *file = stitch_registry_file(registry, 0);
+  if (file->plugin && write_subjects(s, registry, file->plugin, &v->why) != STITCH_OK) return;
+  v->outcome = file->plugin ? PASSED : FAILED;
+  stitch__set_message(&v->why, "%s", file->plugin ? "it loads" : file->reason);
+}
+
+/* The plugin itself has passed a guarded scan already. */
+static stitch_status open_checker(const session *s, checker *c, stitch_error *error) {
+  const stitch_handler *found;
+  STITCH__TRY(open_registry(s, s->other_paths.count, &c->registry, error));
+  STITCH__TRY(stitch_registry_find(c->registry, s->handler.name, &found, error));
+  c->handler = (const stitch__handler *)found;
+  return s->device ? open_device(s, &c->device, error) : STITCH_OK;
+}
+
 static void check_handler(const session *s, journal *j) {
-  const stitch_handler *handler = &s->handler->descriptor;
   static checker c;
-  c = (checker){s->registry, s->handler, .journal = j};
-  if (s->device && open_device(s, &c.device, &j->verdicts[0].why) != STITCH_OK) {
+  c.journal = j;
+  if (open_checker(s, &c, &j->verdicts[0].why) != STITCH_OK) {
     j->verdicts[0].outcome = FAILED;
     return;
   }
+  const stitch_handler *handler = &c.handler->descriptor;
   if (s->device) c.impl = on_cuda(&c) && handler->cuda ? handler->cuda : handler->cpu;
   check_rules(&c, s);
   if (session_rules(s)[j->rule].name) return;
@@ -157,6 +215,20 @@ static stitch_status in_child(const session *s, void (*work)(const session *, jo
   if (!out_journal->finished)
     describe_death(s, in_time, status, &out_journal->verdicts[out_journal->rule]);
   return STITCH_OK;
+}
+
+stitch_status session_list(session *s, verdict *out_verdict, stitch_error *error) {
+  int file = memfd_create("handlers", MFD_CLOEXEC);
+  s->subjects = file < 0 ? NULL : fdopen(file, "w+");
+  if (!s->subjects)
+    return STITCH__FAIL(error, STITCH_FAILED, "cannot make a list: %s", strerror(errno));
+  journal j;
+  STITCH__TRY(in_child(s, list_handlers, &j, error));
+  *out_verdict = j.verdicts[0];
+  if (out_verdict->outcome == NOT_CLAIMED)
+    return STITCH__FAIL(error, STITCH_NOT_FOUND, "%s", out_verdict->why.message);
+  if (!fseek(s->subjects, 0, SEEK_SET)) return STITCH_OK;
+  return STITCH__FAIL(error, STITCH_FAILED, "cannot read a list: %s", strerror(errno));
 }
 
 stitch_status session_run(const session *s, journal *out_journal, stitch_error *error) {
