@@ -20,8 +20,12 @@ static inline size_t stitch__align_up(size_t value, size_t alignment) {
 /* Copies a struct that starts with its size, from a side that may be older or newer, or NULL. */
 static inline void stitch__read_sized(void *to, size_t our_size, const void *from) {
   size_t known = from ? STITCH__MIN(*(const size_t *)from, our_size) : 0;
-  if (known) memcpy(to, from, known);
-  memset((char *)to + known, 0, our_size - known);
+  if (known == our_size) { /* the usual case, as a copy of a constant size */
+    memcpy(to, from, our_size);
+  } else {
+    if (known) memcpy(to, from, known);
+    memset((char *)to + known, 0, our_size - known);
+  }
   *(size_t *)to = our_size;
 }
 

@@ -44,13 +44,6 @@ stitch_status stitch__type_check(const stitch_type *type, stitch_error *error) {
   return STITCH_OK;
 }
 
-uint64_t stitch__type_bytes(const stitch_type *type) {
-  uint64_t bytes = stitch__dtype_bytes(type->dtype);
-  for (int axis = 0; axis < type->rank; axis++)
-    bytes *= (uint64_t)type->shape[axis];
-  return bytes;
-}
-
 bool stitch__type_equal(const stitch_type *a, const stitch_type *b) {
   return a->dtype == b->dtype && a->rank == b->rank &&
          !memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape);

@@ -15,7 +15,17 @@ size_t stitch__dtype_bytes(stitch_dtype dtype);
 /* Checks the dtype, the rank, the sizes and their product. */
 stitch_status stitch__type_check(const stitch_type *type, stitch_error *error);
 /* Of a checked type. */
-uint64_t stitch__type_bytes(const stitch_type *type);
+static inline uint64_t stitch__shape_bytes(stitch_dtype dtype, const int64_t *shape, int rank) {
+  uint64_t bytes = stitch__dtype_bytes(dtype);
+  for (int axis = 0; axis < rank; axis++)
+    bytes *= (uint64_t)shape[axis];
+  return bytes;
+}
+
+static inline uint64_t stitch__type_bytes(const stitch_type *type) {
+  return stitch__shape_bytes(type->dtype, type->shape, type->rank);
+}
+
 bool stitch__type_equal(const stitch_type *a, const stitch_type *b);
 
 /* Short texts for messages, returned by value: printf("%s", stitch__type_text(&type).text). */

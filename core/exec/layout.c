@@ -8,8 +8,14 @@ bool stitch__output_is_copied(const stitch_program *program, size_t output) {
 }
 
 static uint64_t bytes_at_bounds(const stitch__value *value) {
-  stitch_type type = stitch__value_type(value);
-  return stitch__type_bytes(&type);
+  return stitch__shape_bytes(value->dtype, value->shape, value->rank);
+}
+
+static bool have_one_type(const stitch__value *a, const stitch__value *b) {
+  if (a->dtype != b->dtype || a->rank != b->rank) return false;
+  for (int axis = 0; axis < a->rank; axis++)
+    if (a->shape[axis] != b->shape[axis]) return false;
+  return true;
 }
 
 static bool is_intermediate(const stitch__value *value) {
@@ -27,9 +33,8 @@ static uint32_t reusable_operand(const stitch_program *program, const stitch__ca
   for (size_t i = 0; i < call->operand_count; i++)
     if (i != position && call->values[i] != STITCH__NONE && values[call->values[i]].root == operand)
       return STITCH__NONE;
-  stitch_type had = stitch__value_type(&values[operand]);
-  stitch_type wanted = stitch__value_type(&values[call->values[call->operand_count + result]]);
-  return stitch__type_equal(&had, &wanted) ? operand : STITCH__NONE;
+  const stitch__value *wanted = &values[call->values[call->operand_count + result]];
+  return have_one_type(&values[operand], wanted) ? operand : STITCH__NONE;
 }
 
 stitch__buffer *stitch__buffers_at_bounds(const stitch_program *program) {

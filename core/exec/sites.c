@@ -35,14 +35,9 @@ static bool make_tensors(stitch_executable *exe) {
   const stitch_program *program = exe->program;
   exe->tensors = STITCH__ARENA_NEW(&exe->memory, stitch__tensor, stitch__dim_key(program, 0));
   for (size_t i = 0; exe->tensors && i < program->values.count; i++) {
-    const stitch__value *value = &program->values.items[i];
-    int64_t *sizes = STITCH__ARENA_NEW(&exe->memory, int64_t, 2 * (size_t)value->rank);
-    if (!sizes) return false;
-    exe->tensors[i] = (stitch__tensor){
-        {.device = exe->work.device->info.device, .shape = sizes, .strides = sizes + value->rank},
-        value->offset};
-    stitch_type type = stitch__value_type(value);
-    stitch__tensor_set_type(&exe->tensors[i].dl, &type);
+    if (!stitch__tensor_init(&exe->tensors[i], &program->values.items[i], true, &exe->memory))
+      return false;
+    exe->tensors[i].dl.device = exe->work.device->info.device;
   }
   return exe->tensors != NULL;
 }

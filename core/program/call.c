@@ -135,11 +135,8 @@ static const DLTensor **tensors_at_bounds(draft *d) {
     if (d->values[i] == STITCH__NONE) continue;
     const stitch__value *value = &d->program->values.items[d->values[i]];
     stitch__tensor *tensor = STITCH__ARENA_NEW(workspace, stitch__tensor, 1);
-    int64_t *sizes = STITCH__ARENA_NEW(workspace, int64_t, 2 * (size_t)value->rank);
-    if (!tensor || !sizes) return NULL;
-    *tensor = (stitch__tensor){{.shape = sizes, .strides = sizes + value->rank}, value->offset};
-    stitch_type type = stitch__value_type(value);
-    if (i < d->call.operand_count) stitch__tensor_set_type(&tensor->dl, &type);
+    if (!tensor || !stitch__tensor_init(tensor, value, i < d->call.operand_count, workspace))
+      return NULL;
     list[i] = &tensor->dl;
   }
   return list;

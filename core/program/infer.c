@@ -5,15 +5,28 @@
 
 #include <inttypes.h>
 
-void stitch__tensor_set_type(DLTensor *dl, const stitch_type *type) {
-  dl->dtype = stitch_dtype_to_dlpack(type->dtype);
-  dl->ndim = type->rank;
+static void set_type(DLTensor *dl, stitch_dtype dtype, const int64_t *shape, int rank) {
+  dl->dtype = stitch_dtype_to_dlpack(dtype);
+  dl->ndim = rank;
   int64_t stride = 1;
-  for (int axis = type->rank - 1; axis >= 0; axis--) {
-    dl->shape[axis] = type->shape[axis];
+  for (int axis = rank - 1; axis >= 0; axis--) {
+    dl->shape[axis] = shape[axis];
     dl->strides[axis] = stride;
-    stride *= STITCH__MAX(type->shape[axis], 1);
+    stride *= STITCH__MAX(shape[axis], 1);
   }
+}
+
+void stitch__tensor_set_type(DLTensor *dl, const stitch_type *type) {
+  set_type(dl, type->dtype, type->shape, type->rank);
+}
+
+bool stitch__tensor_init(stitch__tensor *tensor, const stitch__value *value, bool typed,
+                         stitch__arena *arena) {
+  int64_t *sizes = STITCH__ARENA_NEW(arena, int64_t, 2 * (size_t)value->rank);
+  if (!sizes) return false;
+  *tensor = (stitch__tensor){{.shape = sizes, .strides = sizes + value->rank}, value->offset};
+  if (typed) set_type(&tensor->dl, value->dtype, value->shape, value->rank);
+  return true;
 }
 
 static int64_t size_of(stitch__extent extent, const int64_t *dims) {

@@ -12,6 +12,9 @@ typedef struct stitch__tensor {
 
 /* `dl->shape` and `dl->strides` have room for the rank. The strides become compact. */
 void stitch__tensor_set_type(DLTensor *dl, const stitch_type *type);
+/* With no memory and, if `typed`, the value's type at the bounds. Its sizes go into `arena`. */
+bool stitch__tensor_init(stitch__tensor *tensor, const stitch__value *value, bool typed,
+                         stitch__arena *arena);
 
 /* Below, `dims` holds the size of each dimension, or is NULL for the bounds. */
 

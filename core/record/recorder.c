@@ -19,29 +19,27 @@ static stitch_status check_open(stitch__recorder *recorder) {
   return REFUSE(recorder, STITCH_INVALID_ARGUMENT, "update can only edit arguments, not record");
 }
 
-static stitch__command blank_command(stitch__command_kind kind) {
-  stitch__command command;
-  memset(&command, 0, sizeof command);
-  command.kind = kind;
-  return command;
+static void clear(stitch__command *command, stitch__command_kind kind) {
+  memset(command, 0, sizeof *command);
+  command->kind = kind;
 }
 
-static stitch_status append(stitch__recorder *recorder, stitch__command command) {
+static stitch_status append(stitch__recorder *recorder, stitch__command *command) {
   STITCH__TRY(check_open(recorder));
-  if (command.args_bytes && !command.args)
+  if (command->args_bytes && !command->args)
     return REFUSE(recorder, STITCH_INVALID_ARGUMENT, "command %zu has %u bytes of NULL arguments",
-                  recorder->commands.count, command.args_bytes);
-  void *args = stitch__arena_allocate(&recorder->arena, command.args_bytes / ARGS_ALIGNMENT + 1,
+                  recorder->commands.count, command->args_bytes);
+  void *args = stitch__arena_allocate(&recorder->arena, command->args_bytes / ARGS_ALIGNMENT + 1,
                                       ARGS_ALIGNMENT);
   if (!args) return out_of_memory(recorder);
-  if (command.args_bytes) memcpy(args, command.args, command.args_bytes);
-  command.args = args;
-  command.number = (uint32_t)recorder->commands.count;
-  command.after = recorder->after;
-  command.after_count = recorder->after_count;
+  if (command->args_bytes) memcpy(args, command->args, command->args_bytes);
+  command->args = args;
+  command->number = (uint32_t)recorder->commands.count;
+  command->after = recorder->after;
+  command->after_count = recorder->after_count;
   recorder->after = NULL;
   recorder->after_count = 0;
-  return STITCH__PUSH(recorder->arena.allocator, &recorder->commands, command)
+  return STITCH__PUSH(recorder->arena.allocator, &recorder->commands, *command)
              ? STITCH_OK
              : out_of_memory(recorder);
 }
@@ -53,10 +51,11 @@ stitch_status stitch__recorder_status(const stitch__recorder *recorder, stitch_e
 
 stitch_status stitch__recorder_add_object(stitch__recorder *recorder, stitch__command_kind kind,
                                           stitch__object *object, stitch_error *error) {
-  stitch__command command = blank_command(kind);
+  stitch__command command;
+  clear(&command, kind);
   command.as.object = object;
   command.enabled = true;
-  if (append(recorder, command) == STITCH_OK) stitch__ref(&object->refs);
+  if (append(recorder, &command) == STITCH_OK) stitch__ref(&object->refs);
   return stitch__recorder_status(recorder, error);
 }
 
@@ -69,14 +68,15 @@ static stitch_status record_task(stitch_recorder *api, const stitch_task *given)
   if (!task.run || task.args_bytes > MAX_TASK_ARGS_BYTES)
     return REFUSE(recorder, STITCH_INVALID_ARGUMENT,
                   "a task needs its size, a function, and at most 1 GiB of arguments");
-  stitch__command command = blank_command(STITCH__TASK);
+  stitch__command command;
+  clear(&command, STITCH__TASK);
   command.as.task.run = task.run;
   command.as.task.tiles = task.tiles;
   command.as.task.cost_ns = task.cost_ns;
   command.args = (void *)task.args;
   command.args_bytes = (uint32_t)task.args_bytes;
   command.enabled = task.tiles != 0;
-  return append(recorder, command);
+  return append(recorder, &command);
 }
 
 static stitch_status record_kernel(stitch_recorder *api, const stitch_kernel *given) {
@@ -86,17 +86,19 @@ static stitch_status record_kernel(stitch_recorder *api, const stitch_kernel *gi
     return REFUSE(recorder, STITCH_UNSUPPORTED, "a CPU implementation cannot record a kernel");
   stitch_kernel kernel;
   stitch__read_sized(&kernel, sizeof kernel, given);
-  stitch__command command = blank_command(STITCH__KERNEL);
+  stitch__command command;
+  clear(&command, STITCH__KERNEL);
   const stitch__backend *backend = recorder->site->attachment->device->backend;
   recorder->status = backend->resolve_kernel(recorder->site, &kernel, &command, &recorder->error);
-  return append(recorder, command);
+  return append(recorder, &command);
 }
 
 static stitch_status record_copy(stitch_recorder *api, void *to, const void *from, size_t bytes) {
   stitch__recorder *recorder = (stitch__recorder *)api;
   uintptr_t distance =
       STITCH__MAX((uintptr_t)to, (uintptr_t)from) - STITCH__MIN((uintptr_t)to, (uintptr_t)from);
-  stitch__command command = blank_command(STITCH__COPY);
+  stitch__command command;
+  clear(&command, STITCH__COPY);
   command.as.copy.to = to;
   command.as.copy.from = from;
   command.as.copy.bytes = bytes;
@@ -104,7 +106,7 @@ static stitch_status record_copy(stitch_recorder *api, void *to, const void *fro
   /* At the bounds, tensors are larger than their memory and may seem to overlap. */
   if (command.enabled && distance < bytes && !recorder->at_bounds)
     return REFUSE(recorder, STITCH_INVALID_ARGUMENT, "the two ranges of a copy overlap");
-  return append(recorder, command);
+  return append(recorder, &command);
 }
 
 static stitch_status record_fill(stitch_recorder *api, void *to, uint32_t value,
@@ -115,13 +117,14 @@ static stitch_status record_fill(stitch_recorder *api, void *to, uint32_t value,
     return REFUSE(recorder, STITCH_INVALID_ARGUMENT,
                   "a fill needs aligned elements of 1, 2 or 4 bytes; got %zu bytes at %p",
                   element_bytes, to);
-  stitch__command command = blank_command(STITCH__FILL);
+  stitch__command command;
+  clear(&command, STITCH__FILL);
   command.as.fill.to = to;
   command.as.fill.count = count;
   command.as.fill.value = value & (UINT32_MAX >> (32 - 8 * element_bytes));
   command.as.fill.element_bytes = (uint32_t)element_bytes;
   command.enabled = count != 0;
-  return append(recorder, command);
+  return append(recorder, &command);
 }
 
 static stitch_status record_after(stitch_recorder *api, const uint32_t *commands, size_t count) {
