@@ -108,6 +108,28 @@ static bool run_eagerly(trial *t) {
   return create_and_run(t, STITCH_EAGER, 2);
 }
 
+/* An update that fails half way is not retried: the host goes back to what it had bound before. */
+static bool give_up_an_update(trial *t, int64_t size) {
+  set_the_stage(t);
+  round_data before = new_round(t, 8, 2), wanted = new_round(t, size, 5);
+  OK(stitch_executable_create(t->programs[0], t->f.device, NULL, &t->executables[0], &last_error));
+  bind_round(t->executables[0], &before);
+  OK(stitch_executable_prepare(t->executables[0], &last_error));
+  bind_round(t->executables[0], &wanted);
+  faults_resume();
+  if (!succeeded(stitch_executable_prepare(t->executables[0], &last_error)) && !may_retry())
+    return false;
+  return run_rounds(t, t->executables[0], &before, 1);
+}
+
+static bool give_up_a_rebind(trial *t) {
+  return give_up_an_update(t, 8);
+}
+
+static bool give_up_a_resize(trial *t) {
+  return give_up_an_update(t, 3);
+}
+
 static bool clone_and_verify(trial *t) {
   set_the_stage(t);
   round_data data = new_round(t, 8, 2);
@@ -142,8 +164,11 @@ static bool invoke(trial *t) {
 }
 
 static void sweep_all(fault_kind kind, const char *device) {
-  for (const char *const *way = STITCH_NAMES(MIX_WAYS); *way; way++)
+  for (const char *const *way = STITCH_NAMES(MIX_WAYS); *way; way++) {
     sweep(kind, device, run_as_graph, *way);
+    sweep(kind, device, give_up_a_resize, *way);
+    if (kind != ALLOCATIONS) sweep(kind, device, give_up_a_rebind, *way); /* which needs none */
+  }
   sweep(kind, device, run_eagerly, "host_recorded");
   sweep(kind, device, clone_and_verify, "updated");
   sweep(kind, device, invoke, NULL);
