@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "files.h"
+#include "tools/common/json_file.h"
 #include "tools/common/status.h"
 
 /* As a default, this makes a key required. */
@@ -31,15 +32,11 @@ static void refuse(reader *r, stitch_status status, const char *key, const char 
   free(text);
 }
 
-static bool is_integer_in(const json_t *value, json_int_t least, json_int_t most) {
-  return json_is_integer(value) && json_integer_value(value) >= least &&
-         json_integer_value(value) <= most;
-}
-
 static int read_size(reader *r, const char *key, int fallback) {
   const json_t *value = get(r, key);
   if (!value && fallback > 0) return fallback;
-  if (is_integer_in(value, 1, INT32_MAX)) return (int)json_integer_value(value);
+  int64_t size;
+  if (json_whole_number(value, 1, INT32_MAX, &size)) return (int)size;
   refuse(r, STITCH_INVALID_ARGUMENT, key, "an integer from 1 to 2147483647");
   return 1;
 }
@@ -108,13 +105,13 @@ static llama_rope read_rope(reader *r) {
 
 static void read_tokens(reader *r, llama_config *config) {
   const json_t *first = get(r, "bos_token_id"), *ends = get(r, "eos_token_id");
-  config->first_token =
-      is_integer_in(first, 0, INT32_MAX) ? (int32_t)json_integer_value(first) : -1;
+  int64_t id;
+  config->first_token = json_whole_number(first, 0, INT32_MAX, &id) ? (int32_t)id : -1;
   size_t count = json_is_array(ends) ? json_array_size(ends) : ends != NULL;
   for (size_t i = 0; i < count; i++) {
     const json_t *token = json_is_array(ends) ? json_array_get(ends, i) : ends;
-    if (i < LLAMA_MAX_END_TOKENS && is_integer_in(token, INT32_MIN, INT32_MAX))
-      config->end_tokens[config->end_token_count++] = (int32_t)json_integer_value(token);
+    if (i < LLAMA_MAX_END_TOKENS && json_whole_number(token, INT32_MIN, INT32_MAX, &id))
+      config->end_tokens[config->end_token_count++] = (int32_t)id;
     else
       refuse(r, STITCH_INVALID_ARGUMENT, "eos_token_id", "a token id, or a list of up to 16");
   }

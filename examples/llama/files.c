@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "tools/common/json_file.h"
 #include "tools/common/status.h"
 
 #define WHOLE "model.safetensors"
@@ -21,16 +22,7 @@ bool llama_has_file(const char *folder, const char *name) {
 
 stitch_status llama_read_json(const char *folder, const char *name, json_t **out_json,
                               stitch_error *error) {
-  const llama_path path = llama_path_of(folder, name);
-  in_file file;
-  RETURN_IF_FAILED(in_file_open(&file, path.text, error));
-  json_error_t problem;
-  *out_json = json_loadb(file.length ? (const char *)file.bytes : "", file.length, JSON_ALLOW_NUL,
-                         &problem);
-  in_file_close(&file);
-  if (*out_json) return STITCH_OK;
-  return FAILURE(error, STITCH_INVALID_ARGUMENT, "%s:%d:%d: %s", path.text, problem.line,
-                 problem.column, problem.text);
+  return json_file_read(llama_path_of(folder, name).text, JSON_ALLOW_NUL, out_json, error);
 }
 
 /* Makes the files of an index the keys of `names`. */

@@ -38,7 +38,7 @@ test_refuses_what_it_does_not_implement() {
 
 test_refuses_a_broken_configuration() {
   fails 1 none/config.json none
-  refuses ',' "config.json:2:"
+  refuses ',' "config.json: line 2"
   refuses '"vocab_size": null' "'vocab_size' is missing"
   refuses '"num_attention_heads": 0' "'num_attention_heads' is 0"
   refuses '"num_key_value_heads": 3' "a divisor of"
@@ -140,6 +140,12 @@ test_text_comes_from_either_kind_of_tokenizer() {
   echo '{"model": {"vocab": {"▁é▁b": 403, "<0x21>": 407}},
     "added_tokens": [{"id": 261, "content": "<s>", "special": true}]}' >tokenizer.json
   prints 'é b!' . --device cpu --steps 3
+}
+
+test_takes_a_configuration_as_an_editor_saves_it() {
+  need_model
+  edit_config '1s/^/\xef\xbb\xbf/; s/: \([0-9][0-9]*\),/: \1.0,/; s/$/\r/'
+  prints "$(after 0 3)" . --device cpu --ids --steps 3
 }
 
 test_refuses_weights_that_do_not_fit_the_configuration() {

@@ -83,6 +83,9 @@ test_refuses_what_a_deployment_could_not_read() {
   exits 1 ffi-migrate --plugins none v3/program.json --for v3.json --to tone.mix=2 -n
   exits 1 ffi-migrate --plugins v1 v1/program.json --for forgetful.json -n
   holds stderr 'reads versions 2 to'
+  sed -Ei 's/(version": ?[0-9]+)/\1.0/' forgetful.json
+  exits 1 ffi-migrate --plugins v1 v1/program.json --for forgetful.json -n
+  holds stderr 'reads versions 2 to'
 }
 
 test_says_when_a_deployment_is_none() {

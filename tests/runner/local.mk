@@ -7,7 +7,7 @@ if HAVE_CRITERION
 check_PROGRAMS += tests/runner/common.test
 TESTS += tests/runner/common.test
 tests_runner_common_test_SOURCES = tests/runner/common.h tests/runner/frame.c tests/runner/npy.c \
-  tests/runner/safetensors.c
+  tests/runner/on_disk.c tests/runner/safetensors.c
 tests_runner_common_test_LDADD = tools/common/libtools.la $(TEST_LIBS)
 endif
 

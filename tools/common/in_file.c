@@ -89,6 +89,8 @@ static const char *recognise(const unsigned char *bytes, size_t length) {
       {0, "GGUF", "a GGUF model"},
       {0, "\x89HDF", "an HDF5 file"},
       {0, "\x1f\x8b\x08", "a gzip archive (unpack it)"},
+      {0, "\xff\xfe", "text in UTF-16 (save it as UTF-8)"},
+      {0, "\xfe\xff", "text in UTF-16 (save it as UTF-8)"},
       {8, "{\"", "a safetensors file"},
   };
   if (!length) return "an empty file";

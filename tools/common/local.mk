@@ -8,6 +8,7 @@ tools_common_libtools_la_SOURCES = \
   tools/common/terminal.c tools/common/terminal.h \
   tools/common/out_file.c tools/common/out_file.h \
   tools/common/in_file.c tools/common/in_file.h \
+  tools/common/json_file.c tools/common/json_file.h \
   tools/common/tensor.c tools/common/tensor.h \
   tools/common/npy.c tools/common/npy.h \
   tools/common/safetensors.c tools/common/safetensors.h \

@@ -1,25 +1,14 @@
 #include "tools/migrate/deployment.h"
-#include "tools/common/in_file.h"
+#include "tools/common/json_file.h"
 #include "tools/common/status.h"
 
 #include <string.h>
 
-#define EXPECTED "expected the list of plugins that `ffi-inspect --json` prints"
-
 /* 0 unless the member is a version. */
 static uint32_t version_at(const json_t *handler, const char *key) {
-  json_int_t version = json_integer_value(json_object_get(handler, key));
-  return version > 0 && version <= UINT32_MAX ? (uint32_t)version : 0;
-}
-
-static stitch_status parse(const in_file *file, json_t **out_json, stitch_error *error) {
-  size_t mark = file->length >= 3 && !memcmp(file->bytes, "\xef\xbb\xbf", 3) ? 3 : 0;
-  json_error_t failure;
-  *out_json = json_loadb(file->length ? (const char *)file->bytes + mark : "", file->length - mark,
-                         JSON_REJECT_DUPLICATES, &failure);
-  if (*out_json) return STITCH_OK;
-  return FAILURE(error, STITCH_INVALID_ARGUMENT, "line %d, column %d: %s; " EXPECTED, failure.line,
-                 failure.column, failure.text);
+  int64_t version = 0;
+  json_whole_number(json_object_get(handler, key), 1, UINT32_MAX, &version);
+  return (uint32_t)version;
 }
 
 static stitch_status add_handlers(deployment *there, const json_t *plugin, stitch_error *error) {
@@ -37,7 +26,8 @@ static stitch_status add_handlers(deployment *there, const json_t *plugin, stitc
 static stitch_status add_plugins(deployment *there, const json_t *json, stitch_error *error) {
   const json_t *plugins = json_object_get(json, "plugins");
   if (version_at(json, "stitch_inspect") != 1 || !json_is_array(plugins))
-    return FAILURE(error, STITCH_INVALID_ARGUMENT, EXPECTED);
+    return FAILURE(error, STITCH_INVALID_ARGUMENT,
+                   "expected the list of plugins that `ffi-inspect --json` prints");
   there->handlers = json_object();
   if (!there->handlers) return OUT_OF_MEMORY(error);
   for (size_t i = 0; i < json_array_size(plugins); i++)
@@ -47,12 +37,11 @@ static stitch_status add_plugins(deployment *there, const json_t *json, stitch_e
 
 stitch_status deployment_read(deployment *there, const char *path, stitch_error *error) {
   *there = (deployment){path};
-  json_t *json = NULL;
-  in_file file;
-  RETURN_IF_FAILED(in_file_open(&file, strcmp(path, "-") ? path : "/dev/stdin", error));
-  stitch_status status = parse(&file, &json, error);
-  in_file_close(&file);
-  if (status == STITCH_OK) status = add_plugins(there, json, error);
+  json_t *json;
+  RETURN_IF_FAILED_IN(
+      json_file_read(strcmp(path, "-") ? path : "/dev/stdin", JSON_REJECT_DUPLICATES, &json, error),
+      error, "--for takes what `ffi-inspect --json` prints");
+  stitch_status status = add_plugins(there, json, error);
   json_decref(json);
   if (status != STITCH_OK) error_prefix(error, "%s", path);
   return status;
