@@ -21,7 +21,8 @@ static stitch_status blame_trait(stitch__gpu *gpu, CUresult ended, stitch_status
     return status;
   stitch__prefix(error,
                  "the handler claims to be capturable, but its execute did what a capture forbids, "
-                 "such as waiting, allocating or leaving a forked stream unjoined");
+                 "such as waiting, allocating or leaving a forked stream unjoined; or else another "
+                 "thread waited for the whole GPU");
   return STITCH_UNSUPPORTED;
 }
 
@@ -69,8 +70,10 @@ stitch_status stitch__cuda_record_fallback(stitch__runner *runner, uint32_t inde
   if (!child) return STITCH__NO_MEMORY(error);
   *child = (stitch__child){{1, destroy_child}, runner};
   stitch_status status = capture(runner, site, &child->graph, error);
-  if (status == STITCH_OK)
+  if (status == STITCH_OK) {
+    child->clusters = stitch__cuda_cluster_digest(runner, child->graph);
     status = stitch__recorder_add_object(recorder, STITCH__CHILD, &child->object, error);
+  }
   stitch__object_release(&child->object);
   return status;
 }

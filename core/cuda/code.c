@@ -2,7 +2,13 @@
 #include "cuda/device.h"
 #include "record/attachment.h"
 
-enum { MAX_ARGS_BYTES = 32764, MAX_CLUSTER_BLOCKS = 8, MAX_GRID_YZ = 65535, MAX_TAIL_PADDING = 15 };
+enum {
+  MAX_ARGS_BYTES = 32764,
+  MAX_CLUSTER_BLOCKS = 8,
+  MAX_GRID_YZ = 65535,
+  MAX_BLOCK_Z = 64,
+  MAX_TAIL_PADDING = 15
+};
 
 typedef struct module {
   const void *image;
@@ -99,6 +105,8 @@ static stitch_status describe_function(stitch__gpu *gpu, function *made, stitch_
   for (size_t i = 0; i < count; i++)
     STITCH__TRY(STITCH__CU(gpu, error, FuncGetAttribute, wanted[i].value, wanted[i].attribute,
                            made->handle));
+  for (int axis = 1; made->own_cluster[0] && axis < 3; axis++)
+    made->own_cluster[axis] = STITCH__MAX(made->own_cluster[axis], 1);
   return measure_args(gpu, made, error);
 }
 
@@ -155,14 +163,19 @@ static uint64_t volume(const uint32_t sizes[3]) {
   return area > UINT32_MAX ? area : area * sizes[2];
 }
 
-static stitch_status check_cluster(const stitch__gpu *gpu, const stitch__command *command,
-                                   stitch_error *error) {
+static stitch_status check_cluster(const stitch__gpu *gpu, const function *found,
+                                   const stitch__command *command, stitch_error *error) {
   const uint32_t *cluster = command->as.kernel.cluster, *grid = command->as.kernel.grid;
   if (!cluster[0]) return STITCH_OK;
   if (!gpu->has_clusters)
     return STITCH__FAIL(error, STITCH_UNSUPPORTED,
                         "it asks for clusters, which need sm_90; %s is sm_%d", gpu->name,
                         gpu->base.info.compute_capability);
+  const int *own = found->own_cluster;
+  if (own[0] && memcmp(own, cluster, sizeof found->own_cluster) != 0)
+    return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT,
+                        "its cluster is %ux%ux%u, but it was compiled for %dx%dx%d", cluster[0],
+                        cluster[1], cluster[2], own[0], own[1], own[2]);
   if (volume(cluster) > MAX_CLUSTER_BLOCKS || grid[0] % cluster[0] || grid[1] % cluster[1] ||
       grid[2] % cluster[2])
     return STITCH__FAIL(
@@ -197,29 +210,30 @@ static stitch_status check_geometry(const stitch__gpu *gpu, const function *foun
     return STITCH__FAIL(error, STITCH_OUT_OF_RANGE,
                         "its grid is %ux%ux%u, expected at most %dx%dx%d", grid[0], grid[1],
                         grid[2], INT32_MAX, MAX_GRID_YZ, MAX_GRID_YZ);
-  if (!block[0] || volume(block) > (uint64_t)found->max_threads)
+  if (!block[0] || block[2] > MAX_BLOCK_Z || volume(block) > (uint64_t)found->max_threads)
     return STITCH__FAIL(error, STITCH_OUT_OF_RANGE,
-                        "its block is %ux%ux%u, expected 1 to %d threads", block[0], block[1],
-                        block[2], found->max_threads);
+                        "its block is %ux%ux%u, expected 1 to %d threads and a depth of at most %d",
+                        block[0], block[1], block[2], found->max_threads, MAX_BLOCK_Z);
   if (command->as.kernel.flags & ~(uint32_t)STITCH_KERNEL_COOPERATIVE)
     return STITCH__FAIL(error, STITCH_UNSUPPORTED,
                         "it has a flag that this version of Stitch lacks");
   if (command->as.kernel.flags & STITCH_KERNEL_COOPERATIVE)
     STITCH__TRY(check_cooperative(gpu, found, error));
-  return check_cluster(gpu, command, error);
+  return check_cluster(gpu, found, command, error);
 }
 
-/* An empty launch gets the smallest valid grid: it needs a node, which is then disabled. */
+/* An empty launch gets the smallest valid grid: it needs a node, which is then disabled. A compiled
+ * cluster counts as a given one, so that no node is patched to a function that has another. */
 static void take_geometry(const function *found, const stitch_kernel *kernel,
                           stitch__command *command) {
-  bool clustered = kernel->cluster[0] || kernel->cluster[1] || kernel->cluster[2];
+  bool is_given = kernel->cluster[0] || kernel->cluster[1] || kernel->cluster[2];
   command->enabled = kernel->grid[0] != 0;
   for (int axis = 0; axis < 3; axis++) {
-    uint32_t cluster = STITCH__MAX(kernel->cluster[axis], 1U);
-    command->as.kernel.cluster[axis] = clustered ? cluster : 0;
-    command->as.kernel.grid[axis] = command->enabled
-                                        ? STITCH__MAX(kernel->grid[axis], 1U)
-                                        : STITCH__MAX(cluster, (uint32_t)found->own_cluster[axis]);
+    uint32_t cluster =
+        STITCH__MAX(is_given ? kernel->cluster[axis] : (uint32_t)found->own_cluster[axis], 1U);
+    command->as.kernel.cluster[axis] = is_given || found->own_cluster[0] ? cluster : 0;
+    command->as.kernel.grid[axis] =
+        command->enabled ? STITCH__MAX(kernel->grid[axis], 1U) : cluster;
     command->as.kernel.block[axis] =
         axis || !command->enabled ? STITCH__MAX(kernel->block[axis], 1U) : kernel->block[0];
   }

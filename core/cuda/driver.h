@@ -37,6 +37,7 @@
   X(GraphAddKernelNode, 12000) \
   X(GraphAddMemcpyNode, 10000) \
   X(GraphAddMemsetNode, 10000) \
+  X(GraphChildGraphNodeGetGraph, 10000) \
   X(GraphCreate, 10000) \
   X(GraphDestroy, 10000) \
   X(GraphExecChildGraphNodeSetParams, 11010) \
@@ -47,8 +48,11 @@
   X(GraphExecMemsetNodeSetParams, 10020) \
   X(GraphGetNodes, 10000) \
   X(GraphInstantiateWithFlags, 11040) \
+  X(GraphKernelNodeGetAttribute, 11000) \
+  X(GraphKernelNodeGetParams, 12000) \
   X(GraphKernelNodeSetAttribute, 11000) \
   X(GraphLaunch, 10000) \
+  X(GraphNodeGetType, 10000) \
   X(GraphNodeSetEnabled, 11060) \
   X(GraphRetainUserObject, 11030) \
   X(Init, 2000) \

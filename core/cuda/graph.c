@@ -161,6 +161,10 @@ static stitch__object *hold_snapshot(const stitch__command *command) {
   return command->as.object;
 }
 
+static uint64_t clusters_of(const stitch__command *command) {
+  return command->kind == STITCH__CHILD ? ((stitch__child *)command->as.object)->clusters : 0;
+}
+
 static stitch_status set_enabled(stitch__graphs *graphs, stitch__node *node, bool enabled,
                                  stitch_error *error) {
   if (node->enabled == enabled) return STITCH_OK;
@@ -200,7 +204,8 @@ static stitch_status build_segment(builder *b, stitch__graphs *graphs) {
     graphs->first_node[segment->end] = (uint32_t)graphs->node_count;
     for (size_t i = 0; i < site->command_count; i++)
       graphs->nodes[graphs->node_count++] =
-          (stitch__node){b->made.items[i], hold_snapshot(&site->commands[i]), number, true};
+          (stitch__node){b->made.items[i], hold_snapshot(&site->commands[i]),
+                         clusters_of(&site->commands[i]), number, true};
   }
   if (b->nodes > nodes_before) STITCH__TRY(instantiate(b, graphs, segment));
   b->first_site = segment->end + 1;
@@ -257,9 +262,12 @@ stitch_status stitch__cuda_patch(stitch__runner *runner, uint32_t index, stitch_
   const stitch__site *site = &runner->work->sites[index];
   stitch__node *nodes = &runner->graphs->nodes[runner->graphs->first_node[index]];
   for (size_t i = 0; i < site->command_count; i++) {
-    if (!site->commands[i].changed ||
-        patch_node(runner, &nodes[i], &site->commands[i], error) == STITCH_OK)
-      continue;
+    const stitch__command *command = &site->commands[i];
+    if (!command->changed) continue;
+    if (nodes[i].clusters != clusters_of(command) || nodes[i].clusters == STITCH__UNKNOWN_CLUSTERS)
+      return STITCH__FAIL(error, STITCH__REFUSED,
+                          "its captured kernels may have other clusters, which no patch changes");
+    if (patch_node(runner, &nodes[i], command, error) == STITCH_OK) continue;
     if (runner->gpu->sticky_error) return STITCH_DEVICE_ERROR;
     stitch__prefix(error, "the driver refused a patch");
     return STITCH__REFUSED;

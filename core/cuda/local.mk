@@ -2,6 +2,7 @@ libcore_la_SOURCES += core/cuda/open.h
 if HAVE_CUDA
 libcore_la_SOURCES += \
   core/cuda/capture.c \
+  core/cuda/clusters.c \
   core/cuda/code.c \
   core/cuda/device.c core/cuda/device.h \
   core/cuda/driver.c core/cuda/driver.h \

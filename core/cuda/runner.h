@@ -15,6 +15,7 @@ typedef struct stitch__segment {
 typedef struct stitch__node {
   CUgraphNode handle;
   stitch__object *snapshot; /* that a host node reads */
+  uint64_t clusters;        /* the digest of those that a child was instantiated with */
   uint32_t segment;
   bool enabled;
 } stitch__node;
@@ -91,7 +92,12 @@ typedef struct stitch__child {
   stitch__object object;
   stitch__runner *runner;
   CUgraph graph;
+  uint64_t clusters; /* their digest */
 } stitch__child;
+
+/* clusters.c: 0 for a graph with none. One that cannot be read still runs, but is never patched. */
+#define STITCH__UNKNOWN_CLUSTERS UINT64_MAX
+uint64_t stitch__cuda_cluster_digest(stitch__runner *runner, CUgraph graph);
 
 /* host.c: the object of a STITCH__HOST command is the argument of stitch__host_run. */
 stitch_status stitch__host_record(stitch__runner *runner, uint32_t site, stitch__recorder *recorder,

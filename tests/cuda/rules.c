@@ -39,14 +39,72 @@ static stitch_status record_number(const stitch_call *call, stitch_recorder *rec
   return recorder->kernel(recorder, &kernel);
 }
 
-static const stitch_plugin *const *const own_plugins = STITCH_LIST(
-    stitch_plugin,
-    STITCH_PLUGIN("own",
-                  .handlers = STITCH_HANDLERS(STITCH_HANDLER(
-                      "own.number", "Numbers the elements.",
-                      .operands = STITCH_OPERANDS(STITCH_OPERAND("x", .flags = STITCH_MUTATED)),
-                      .attrs = STITCH_ATTRS(STITCH_ATTR(STITCH_INT("k", 1), STITCH_PARAMETER)),
-                      .cuda = STITCH_IMPL(.record = record_number)))));
+/* What own.captured launches. Inside a child graph, as a library that has graphs of its own does.
+ */
+static struct {
+  const stitch__driver *cu;
+  CUfunction function;
+  unsigned cluster;
+  bool in_child;
+} next_launch;
+
+static CUresult launch_number(const stitch_call *call) {
+  CUlaunchAttribute cluster = {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                               .value.clusterDim = {next_launch.cluster, 1, 1}};
+  const CUlaunchConfig config = {(unsigned)stitch_elements(call->operands[0]),
+                                 1,
+                                 1,
+                                 1,
+                                 1,
+                                 1,
+                                 0,
+                                 call->stream,
+                                 &cluster,
+                                 next_launch.cluster != 0};
+  void *out = call->operands[0]->data;
+  uint32_t value = (uint32_t)call->attrs[0].as.i;
+  return next_launch.cu->LaunchKernelEx(&config, next_launch.function, (void *[]){&out, &value},
+                                        NULL);
+}
+
+static CUresult launch_number_in_child(const stitch_call *call) {
+  const stitch__driver *cu = next_launch.cu;
+  stitch_call inner = *call;
+  CUstream side;
+  CUstreamCaptureStatus status;
+  CUgraph child, parent;
+  CUgraphNode node;
+  if (cu->StreamCreate(&side, CU_STREAM_NON_BLOCKING)) return CUDA_ERROR_UNKNOWN;
+  inner.stream = side;
+  return cu->StreamBeginCapture(side, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL) ||
+                 launch_number(&inner) || cu->StreamEndCapture(side, &child) ||
+                 cu->StreamDestroy(side) ||
+                 cu->StreamGetCaptureInfo(call->stream, &status, NULL, &parent, NULL, NULL) ||
+                 cu->GraphAddChildGraphNode(&node, parent, NULL, 0, child) ||
+                 cu->GraphDestroy(child) ||
+                 cu->StreamUpdateCaptureDependencies(call->stream, &node, 1,
+                                                     CU_STREAM_SET_CAPTURE_DEPENDENCIES)
+             ? CUDA_ERROR_UNKNOWN
+             : CUDA_SUCCESS;
+}
+
+static stitch_status execute_number(const stitch_call *call, stitch_error *error) {
+  const CUresult result = (next_launch.in_child ? launch_number_in_child : launch_number)(call);
+  return result ? stitch_fail(error, STITCH_DEVICE_ERROR, "error %d", (int)result) : STITCH_OK;
+}
+
+#define NUMBER_HANDLER(name, ...)                                                                  \
+  STITCH_HANDLER(name, "Numbers the elements.",                                                    \
+                 .operands = STITCH_OPERANDS(STITCH_OPERAND("x", .flags = STITCH_MUTATED)),        \
+                 .attrs = STITCH_ATTRS(STITCH_ATTR(STITCH_INT("k", 1), STITCH_PARAMETER)),         \
+                 .cuda = STITCH_IMPL(__VA_ARGS__))
+
+static const stitch_plugin *const *const own_plugins =
+    STITCH_LIST(stitch_plugin,
+                STITCH_PLUGIN("own", .handlers = STITCH_HANDLERS(
+                                         NUMBER_HANDLER("own.number", .record = record_number),
+                                         NUMBER_HANDLER("own.captured", .execute = execute_number,
+                                                        .flags = STITCH_CAPTURABLE))));
 
 #define WITH_OWN_KERNEL(name)                                                                      \
   static void name##_body(fixture *f);                                                             \
@@ -55,14 +113,17 @@ static const stitch_plugin *const *const own_plugins = STITCH_LIST(
   }                                                                                                \
   static void name##_body(fixture *f)
 
-static stitch_executable *compile_number(fixture *f, uint64_t flags) {
+static stitch_executable *compile_own(fixture *f, const char *handler, uint64_t flags) {
   stitch_program *program = new_program(f);
   add_input(program, "x", "u32[n]", STITCH_MUTATED);
   OK(stitch_program_add_call(
-      program,
-      STITCH_CALL("own.number", STITCH_NAMES("x"), NULL, STITCH_VALUES(STITCH_PARAM("k", "k"))),
+      program, STITCH_CALL(handler, STITCH_NAMES("x"), NULL, STITCH_VALUES(STITCH_PARAM("k", "k"))),
       &last_error));
   return compile(f, program, flags);
+}
+
+static stitch_executable *compile_number(fixture *f, uint64_t flags) {
+  return compile_own(f, "own.number", flags);
 }
 
 static void expect_numbered(fixture *f, stitch_executable *exe, int64_t count, uint32_t first) {
@@ -113,6 +174,78 @@ WITH_OWN_KERNEL(a_kernel_compiled_for_clusters_may_start_empty) {
   stitch_executable *exe = compile_number(f, STITCH_STRICT);
   expect_numbered(f, exe, 0, 5);
   expect_numbered(f, exe, 4, 5);
+  stitch_executable_release(exe);
+}
+
+static void expect_rebuilds(fixture *f, stitch_executable *exe, uint64_t count, const char *word) {
+  const stitch_stats stats = stats_of(exe);
+  cr_assert(stats.rebuilds == count && (!count || strstr(stats.rebuild_reason, word)),
+            "%d rebuilds: %s", (int)stats.rebuilds, stats.rebuild_reason);
+  if (stand_in(f)) cr_assert_eq(stand_in(f)->violations(), 0, "%s", stand_in(f)->last_violation());
+}
+
+WITH_OWN_KERNEL(a_node_is_never_patched_to_a_function_compiled_for_other_clusters) {
+  if (stitch_device_describe(f->device)->compute_capability < 90) cr_skip_test("needs sm_90");
+  stitch_executable *exe = compile_number(f, 0);
+  for (uint32_t round = 0; round < 4; round++) {
+    next_kernel = (stitch_kernel){.image = round % 2 ? clustered_image : plain_image};
+    expect_numbered(f, exe, 4, round);
+  }
+  expect_rebuilds(f, exe, 1, "launch attributes");
+  bind_both(exe, counting(f, 3, 0), NULL);
+  FAILS(stitch_executable_launch(exe, NULL, &last_error), STITCH_INVALID_ARGUMENT, "cluster 2x1x1",
+        "grid 3x1x1");
+  next_kernel.cluster[0] = 3;
+  FAILS(stitch_executable_launch(exe, NULL, &last_error), STITCH_INVALID_ARGUMENT, "3x1x1",
+        "compiled for 2x1x1");
+  stitch_executable_release(exe);
+}
+
+static void follow_clusters(fixture *f, const CUfunction plain_and_clustered[2]) {
+  static const struct {
+    unsigned function, cluster, rebuilds;
+  } rounds[] = {{0, 0, 0}, {0, 0, 0}, {0, 2, 1}, {0, 2, 1},
+                {0, 4, 2}, {0, 0, 3}, {1, 0, 4}, {1, 0, 4}};
+  stitch_executable *exe = compile_own(f, "own.captured", 0);
+  for (uint32_t i = 0; i < STITCH__COUNT(rounds); i++) {
+    next_launch.function = plain_and_clustered[rounds[i].function];
+    next_launch.cluster = rounds[i].cluster;
+    expect_numbered(f, exe, 4 + i % 2 * 4, i);
+    expect_rebuilds(f, exe, rounds[i].rebuilds, "clusters");
+  }
+  if (stand_in(f)) { /* what cannot be read is rebuilt, and so is what replaces it */
+    stand_in(f)->fail_call("cuGraphKernelNodeGetParams", 1, CUDA_ERROR_INVALID_VALUE);
+    for (uint32_t i = 0; i < 3; i++)
+      expect_numbered(f, exe, 4, i);
+    expect_rebuilds(f, exe, 6, "clusters");
+  }
+  stitch_executable_release(exe);
+}
+
+WITH_OWN_KERNEL(a_capture_with_other_clusters_is_rebuilt_and_not_patched) {
+  if (stitch_device_describe(f->device)->compute_capability < 90) cr_skip_test("needs sm_90");
+  CUstream stream = open_stream(f);
+  CUmodule modules[2];
+  CUfunction functions[2];
+  for (int i = 0; i < 2; i++) {
+    CU(ModuleLoadData, &modules[i], i ? clustered_image : plain_image);
+    CU(ModuleGetFunction, &functions[i], modules[i], "number");
+  }
+  next_launch.cu = &((stitch__gpu *)f->device)->driver;
+  for (int nested = 0; nested < 2; nested++) {
+    next_launch.in_child = nested;
+    follow_clusters(f, functions);
+  }
+  for (int i = 0; i < 2; i++)
+    CU(ModuleUnload, modules[i]);
+  CU(StreamDestroy, stream);
+}
+
+WITH_OWN_KERNEL(a_block_that_is_too_deep_is_explained) {
+  next_kernel = (stitch_kernel){.image = plain_image, .block = {1, 1, 65}};
+  stitch_executable *exe = compile_number(f, 0);
+  bind_both(exe, counting(f, 4, 0), NULL);
+  FAILS(stitch_executable_launch(exe, NULL, &last_error), STITCH_OUT_OF_RANGE, "1x1x65", "64");
   stitch_executable_release(exe);
 }
 

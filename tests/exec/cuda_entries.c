@@ -144,7 +144,7 @@ static stitch_status launch_with(fixture *f, stitch_attr attr) {
 ON_CUDA(launch_attributes_work_or_are_explained) {
   const stitch_device_info *info = stitch_device_describe(f->device);
   OK(launch_with(f, (stitch_attr)STITCH_INT("shared", 80 << 10)));
-  OK(launch_with(f, (stitch_attr)STITCH_INT("cooperative", 1)));
+  if (info->driver_version >= 12040) OK(launch_with(f, (stitch_attr)STITCH_INT("cooperative", 1)));
   FAILS(launch_with(f, (stitch_attr)STITCH_INT("shared", 1 << 20)), STITCH_UNSUPPORTED, "1048576",
         "shared memory", info->name);
   FAILS(launch_with(f, (stitch_attr)STITCH_STRING("kernel", "absent")), STITCH_NOT_FOUND,
@@ -159,6 +159,7 @@ ON_CUDA(launch_attributes_work_or_are_explained) {
 }
 
 ON_CUDA(a_changed_launch_attribute_rebuilds_once_for_each_form) {
+  if (stitch_device_describe(f->device)->driver_version < 12040) cr_skip_test("needs driver 12.4");
   stitch_program *program = new_program(f);
   OK(stitch_program_add_call(program,
                              STITCH_CALL("t.launch", NULL, STITCH_NAMES("y"),

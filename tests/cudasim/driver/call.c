@@ -9,10 +9,20 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
 static LIST(CUDA_HOST_NODE_PARAMS) due_at_unlock;
 
+static bool is_forked; /* from a process that had called cuInit */
+
+static void note_fork(void) {
+  mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+  is_forked = settings.initialized;
+}
+
 void lock(void) {
   static uint64_t threads;
   pthread_mutex_lock(&mutex);
-  if (!threads) read_settings();
+  if (!threads) {
+    read_settings();
+    pthread_atfork(NULL, NULL, note_fork);
+  }
   if (!thread.id) thread.id = ++threads;
 }
 
@@ -49,6 +59,8 @@ static CUresult check_needs(const struct entry_point *entry, unsigned needs) {
   if (entry->version > settings.driver_version)
     return VIOLATION(CUDA_ERROR_NOT_SUPPORTED, "driver %d lacks %s", settings.driver_version,
                      entry->symbol);
+  if (is_forked && (!(needs & NEEDS_NOTHING) || !strcmp(entry->name, "cuInit")))
+    return VIOLATION(CUDA_ERROR_NOT_INITIALIZED, "the process was forked after cuInit");
   if (!(needs & NEEDS_NOTHING) && !settings.initialized)
     return VIOLATION(CUDA_ERROR_NOT_INITIALIZED, "cuInit has not succeeded");
   if (needs & NEEDS_CONTEXT) {

@@ -118,6 +118,9 @@ typedef CUresult (*PFN_cuFuncGetParamInfo_v12040)(CUfunction, size_t, size_t *, 
   X(cuGraphAddHostNode, 10000, cuGraphAddHostNode)                                                 \
   X(cuGraphAddChildGraphNode, 10000, cuGraphAddChildGraphNode)                                     \
   X(cuGraphAddEmptyNode, 10000, cuGraphAddEmptyNode)                                               \
+  X(cuGraphChildGraphNodeGetGraph, 10000, cuGraphChildGraphNodeGetGraph)                           \
+  X(cuGraphKernelNodeGetAttribute, 11000, cuGraphKernelNodeGetAttribute)                           \
+  X(cuGraphKernelNodeGetParams, 12000, cuGraphKernelNodeGetParams_v2)                              \
   X(cuGraphKernelNodeSetAttribute, 11000, cuGraphKernelNodeSetAttribute)                           \
   X(cuGraphInstantiateWithFlags, 11040, cuGraphInstantiateWithFlags)                               \
   X(cuGraphExecKernelNodeSetParams, 12000, cuGraphExecKernelNodeSetParams_v2)                      \

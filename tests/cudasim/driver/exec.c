@@ -55,7 +55,13 @@ struct obstacle {
   CUgraphExecUpdateResult result;
   const char *text;
   CUgraphNode node;
+  bool is_unnoticed; /* by a driver, which accepts the update and runs it wrongly */
 };
+
+static CUresult report(struct obstacle obstacle, CUresult error) {
+  return obstacle.is_unnoticed ? VIOLATION(error, "%s", obstacle.text)
+                               : REFUSAL(error, "%s", obstacle.text);
+}
 
 #define OBSTACLE(result, text) ((struct obstacle){CU_GRAPH_EXEC_UPDATE_ERROR_##result, text})
 
@@ -74,9 +80,13 @@ static struct obstacle compare_work(const struct exec *exec, const struct work *
   if (old->child) return compare_graphs(exec, old->child, new->child);
   if (old->type == CU_GRAPH_NODE_TYPE_KERNEL && old->context != new->context)
     return OBSTACLE(UNSUPPORTED_FUNCTION_CHANGE, "a kernel's context changed");
-  if (a->cooperative != b->cooperative || (exec->uses_priorities && a->priority != b->priority) ||
-      memcmp(a->cluster, b->cluster, sizeof a->cluster) != 0)
+  if (a->cooperative != b->cooperative || (exec->uses_priorities && a->priority != b->priority))
     return OBSTACLE(ATTRIBUTES_CHANGED, "a kernel's attributes changed");
+  if (old->type == CU_GRAPH_NODE_TYPE_KERNEL && !kernel_same_cluster(&old->kernel, &new->kernel))
+    return (struct obstacle){CU_GRAPH_EXEC_UPDATE_ERROR_ATTRIBUTES_CHANGED,
+                             "a kernel's cluster changed or its module is gone, and a driver "
+                             "would keep the old cluster",
+                             .is_unnoticed = true};
   if (!same_kind_of_place(&old->to, &new->to) || !same_kind_of_place(&old->from, &new->from))
     return OBSTACLE(PARAMETERS_CHANGED, "an operand's memory type or context changed");
   if (old->type == CU_GRAPH_NODE_TYPE_MEMSET &&
@@ -114,7 +124,7 @@ CUresult cuGraphExecUpdate_v2(CUgraphExec hGraphExec, CUgraph hGraph,
   *resultInfo = (CUgraphExecUpdateResultInfo){obstacle.result, obstacle.node};
   if (obstacle.text) {
     exec->is_half_updated = true;
-    return REFUSAL(CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE, "%s", obstacle.text);
+    return report(obstacle, CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE);
   }
   struct graph *copy = graph_copy(graph);
   for (size_t i = 0; i < copy->nodes.count; i++)
@@ -145,7 +155,7 @@ static CUresult patch(const struct exec *exec, struct node *node, const struct w
   struct work *new = work_share(work);
   struct obstacle obstacle = compare_work(exec, node->work, new);
   work_release(obstacle.text ? new : node->work);
-  if (obstacle.text) return REFUSAL(CUDA_ERROR_INVALID_VALUE, "%s", obstacle.text);
+  if (obstacle.text) return report(obstacle, CUDA_ERROR_INVALID_VALUE);
   node->work = new;
   return CUDA_SUCCESS;
 }

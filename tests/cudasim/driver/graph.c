@@ -24,6 +24,7 @@ void graph_destroy(struct graph *graph) {
   for (size_t i = 0; i < graph->nodes.count; i++) {
     struct node *node = graph->nodes.items[i];
     if (node->object.handle) object_close(&node->object);
+    if (node->lent_child) graph_destroy(node->lent_child);
     work_release(node->work);
     free(node->dependencies);
     free(node);
@@ -81,18 +82,23 @@ CUresult cuGraphDestroy(CUgraph hGraph) {
   FIND(graph, graph, hGraph, CUDASIM_GRAPHS);
   if (graph->is_being_captured)
     return VIOLATION(CUDA_ERROR_ILLEGAL_STATE, "the graph belongs to a capture");
+  if (graph->is_lent)
+    return VIOLATION(CUDA_ERROR_INVALID_VALUE, "the graph belongs to a child node");
   graph_destroy(graph);
   return thread.late_error;
+}
+
+static CUgraph open_handles(struct graph *copy) {
+  for (size_t i = 0; i < copy->nodes.count; i++)
+    object_open(&copy->nodes.items[i]->object, NODES, NULL);
+  return object_open(&copy->object, CUDASIM_GRAPHS, NULL);
 }
 
 CUresult cuGraphClone(CUgraph *phGraphClone, CUgraph originalGraph) {
   ENTER(NEEDS_INIT);
   REQUIRE(phGraphClone);
   FIND(graph, original, originalGraph, CUDASIM_GRAPHS);
-  struct graph *clone = graph_copy(original);
-  for (size_t i = 0; i < clone->nodes.count; i++)
-    object_open(&clone->nodes.items[i]->object, NODES, NULL);
-  *phGraphClone = object_open(&clone->object, CUDASIM_GRAPHS, NULL);
+  *phGraphClone = open_handles(graph_copy(original));
   return CUDA_SUCCESS;
 }
 
@@ -100,6 +106,7 @@ CUresult cuGraphClone(CUgraph *phGraphClone, CUgraph originalGraph) {
 #define ADD_NODE(make_work)                                                                        \
   REQUIRE(phGraphNode);                                                                            \
   FIND(graph, graph, hGraph, CUDASIM_GRAPHS);                                                      \
+  REQUIRE(!graph->is_lent);                                                                        \
   TRY(graph_check_nodes(graph, dependencies, numDependencies));                                    \
   struct work work = {.type = CU_GRAPH_NODE_TYPE_EMPTY};                                           \
   TRY(make_work);                                                                                  \
@@ -153,12 +160,50 @@ CUresult cuGraphKernelNodeSetAttribute(CUgraphNode hNode, CUkernelNodeAttrID att
   ENTER(NEEDS_INIT);
   FIND(node, node, hNode, NODES);
   struct work work = *node->work;
-  REQUIRE(work.type == CU_GRAPH_NODE_TYPE_KERNEL);
+  REQUIRE(work.type == CU_GRAPH_NODE_TYPE_KERNEL && !node->graph->is_lent);
   TRY(kernel_set_attribute(&work.kernel.attributes, attr, value));
   TRY(kernel_check(&work.kernel));
   work.bytes = duplicate(work.bytes, work.size);
   work_release(node->work);
   node->work = work_share(&work);
+  return CUDA_SUCCESS;
+}
+
+/* Nothing says that a cluster which is compiled into the function shows here. */
+CUresult cuGraphKernelNodeGetAttribute(CUgraphNode hNode, CUkernelNodeAttrID attr,
+                                       CUkernelNodeAttrValue *value_out) {
+  ENTER(NEEDS_INIT);
+  FIND(node, node, hNode, NODES);
+  REQUIRE(value_out && node->work->type == CU_GRAPH_NODE_TYPE_KERNEL);
+  if (attr != CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION || !device_has_clusters())
+    return VIOLATION(CUDA_ERROR_NOT_SUPPORTED, "the device cannot tell launch attribute %d", attr);
+  memcpy(&value_out->clusterDim, node->work->kernel.attributes.cluster,
+         sizeof value_out->clusterDim);
+  return CUDA_SUCCESS;
+}
+
+/* The arguments are left out. */
+CUresult cuGraphKernelNodeGetParams_v2(CUgraphNode hNode, CUDA_KERNEL_NODE_PARAMS *nodeParams) {
+  ENTER(NEEDS_INIT);
+  FIND(node, node, hNode, NODES);
+  REQUIRE(nodeParams && node->work->type == CU_GRAPH_NODE_TYPE_KERNEL);
+  const struct kernel_work *k = &node->work->kernel;
+  *nodeParams =
+      (CUDA_KERNEL_NODE_PARAMS){k->function, k->grid[0],  k->grid[1],  k->grid[2],
+                                k->block[0], k->block[1], k->block[2], k->dynamic_shared_bytes};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphChildGraphNodeGetGraph(CUgraphNode hNode, CUgraph *phGraph) {
+  ENTER(NEEDS_INIT);
+  FIND(node, node, hNode, NODES);
+  REQUIRE(phGraph && node->work->child);
+  if (!node->lent_child) {
+    node->lent_child = graph_copy(node->work->child);
+    node->lent_child->is_lent = true;
+    open_handles(node->lent_child);
+  }
+  *phGraph = node->lent_child->object.handle;
   return CUDA_SUCCESS;
 }
 

@@ -11,9 +11,10 @@ struct node {
   uint32_t index, dependency_count;
   uint32_t *dependencies;
   struct work *work;
-  uint64_t seen_at; /* to find a dependency that is listed twice */
-  bool disabled;    /* in an exec */
-  bool is_dropped;  /* from a capture's dependencies by hand, so it need not be joined */
+  struct graph *lent_child; /* a copy of its child, with handles, for the caller to read */
+  uint64_t seen_at;         /* to find a dependency that is listed twice */
+  bool disabled;            /* in an exec */
+  bool is_dropped;          /* from a capture's dependencies by hand, so it need not be joined */
 };
 
 /* The graphs inside child nodes and execs have no handles. */
@@ -21,7 +22,7 @@ struct graph {
   struct object object;
   LIST(struct node *) nodes;
   struct holding *holdings;
-  bool is_being_captured;
+  bool is_being_captured, is_lent;
 };
 
 struct graph *graph_create(void);

@@ -32,6 +32,13 @@ static const uint32_t *cluster_of(const struct kernel_work *launch,
   return kernel->required_cluster[0] ? kernel->required_cluster : single;
 }
 
+bool kernel_same_cluster(const struct kernel_work *a, const struct kernel_work *b) {
+  const struct function *of_a = object_find(a->function, FUNCTIONS),
+                        *of_b = object_find(b->function, FUNCTIONS);
+  return of_a && of_b &&
+         !memcmp(cluster_of(a, of_a->kernel), cluster_of(b, of_b->kernel), sizeof a->grid);
+}
+
 static bool meets(const uint32_t size[3], const uint32_t required[3]) {
   return !required[0] || memcmp(size, required, 3 * sizeof *size) == 0;
 }

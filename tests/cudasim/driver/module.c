@@ -28,6 +28,8 @@ static void destroy(struct module *module) {
 static CUresult load(struct module *module, const void *image) {
   const char *reason, *text = ptx_from_image(image, settings.capability, &reason);
   if (!text) return REFUSAL(CUDA_ERROR_NO_BINARY_FOR_GPU, "%s", reason);
+  if (text != image && (uintptr_t)image % sizeof(uint64_t))
+    return VIOLATION(CUDA_ERROR_INVALID_IMAGE, "a fatbin must be aligned to 8 bytes");
   if (!strstr(text, ".version"))
     return REFUSAL(CUDA_ERROR_INVALID_IMAGE, "the image is neither PTX nor a fatbin");
   char message[PTX_MESSAGE_SIZE];

@@ -58,6 +58,7 @@ struct work *work_retain(struct work *work);
 void work_release(struct work *work);
 
 CUresult kernel_check(const struct kernel_work *kernel);
+bool kernel_same_cluster(const struct kernel_work *a, const struct kernel_work *b);
 CUresult kernel_set_attribute(struct launch_attributes *attributes, CUlaunchAttributeID id,
                               const CUlaunchAttributeValue *value);
 int kernel_blocks_per_multiprocessor(const struct function *function, uint32_t threads,

@@ -215,6 +215,28 @@ Test(graphs, a_patched_grid_must_still_fit_the_cluster) {
            INVALID_CLUSTER_SIZE, "divide");
 }
 
+Test(graphs, a_child_can_be_read_and_an_update_may_not_change_its_clusters) {
+  CUdeviceptr x = zeros(8);
+  CUgraph graph = new_graph(), children[] = {new_graph(), new_graph()}, lent;
+  for (unsigned i = 0; i < 2; i++)
+    OK(cuGraphKernelNodeSetAttribute(add_node(children[i], NULL, call("add", 4, 1, x, x, 1)),
+                                     CU_KERNEL_NODE_ATTRIBUTE_CLUSTER_DIMENSION,
+                                     &(CUkernelNodeAttrValue){.clusterDim = {2 << i, 1, 1}}));
+  CUgraphNode node = add_child(graph, NULL, children[1]), inner;
+  CUkernelNodeAttrValue value;
+  CUDA_KERNEL_NODE_PARAMS params;
+  OK(cuGraphChildGraphNodeGetGraph(node, &lent));
+  OK(cuGraphGetNodes(lent, &inner, &(size_t){1}));
+  OK(cuGraphKernelNodeGetAttribute(inner, CU_KERNEL_NODE_ATTRIBUTE_CLUSTER_DIMENSION, &value));
+  OK(cuGraphKernelNodeGetParams(inner, &params));
+  cr_assert(value.clusterDim.x == 4 && params.func == kernel("add") && params.gridDimX == 4);
+  VIOLATES(cuGraphDestroy(lent), INVALID_VALUE, "belongs to a child node");
+  CUgraphExec exec = instantiate(graph);
+  OK(cuGraphExecChildGraphNodeSetParams(exec, node, children[1]));
+  VIOLATES(cuGraphExecChildGraphNodeSetParams(exec, node, children[0]), INVALID_VALUE,
+           "old cluster");
+}
+
 Test(graphs, children_are_copied_and_updated_whole) {
   CUdeviceptr x = zeros(1);
   CUgraph graph = new_graph(), child = chain_of_additions(x, 2, 1);

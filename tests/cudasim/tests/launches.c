@@ -4,6 +4,7 @@
 #include <float.h>
 #include <math.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -226,6 +227,27 @@ Test(launches, the_host_cannot_read_device_memory) {
   int status;
   cr_assert_eq(waitpid(child, &status, 0), child);
   cr_assert(WEXITSTATUS(status) == SIGSEGV || WEXITSTATUS(status) == SIGBUS);
+}
+
+Test(launches, the_driver_does_not_survive_a_fork) {
+  pid_t child = fork();
+  if (!child)
+    _exit(cuInit(0) != CUDA_ERROR_NOT_INITIALIZED ||
+          cuStreamSynchronize(stream) != CUDA_ERROR_NOT_INITIALIZED);
+  int status;
+  cr_assert_eq(waitpid(child, &status, 0), child);
+  cr_assert_eq(status, 0);
+  OK(cuStreamSynchronize(stream));
+}
+
+Test(launches, a_misaligned_fatbin_is_refused) {
+  uint64_t entry_bytes;
+  memcpy(&entry_bytes, kernel_image + 8, sizeof entry_bytes);
+  char *memory = malloc(entry_bytes + 17);
+  CUmodule loaded;
+  VIOLATES(cuModuleLoadData(&loaded, memcpy(memory + 1, kernel_image, entry_bytes + 16)),
+           INVALID_IMAGE, "aligned");
+  free(memory);
 }
 
 Test(launches, a_cooperative_kernel_refuses_one_buffer_of_arguments) {

@@ -1,0 +1,66 @@
+/* The sizes of the clusters in a captured graph.
+ *
+ * The driver accepts an update that changes one, and then launches the new kernel with the old
+ * size. cuBLAS chooses clusters by shape, so such a change has to be found here. */
+#include "cuda/runner.h"
+
+typedef struct survey {
+  stitch__runner *runner;
+  uint64_t kernels, digest;
+} survey;
+
+static void note_size(survey *s, uint32_t blocks) {
+  if (blocks) s->digest = (s->digest ^ (s->kernels << 8 | blocks)) * UINT64_C(0x9e3779b97f4a7c15);
+}
+
+/* A size comes with the launch, or is compiled into the function. */
+static bool survey_kernel(survey *s, CUgraphNode node) {
+  static const CUfunction_attribute compiled[] = {CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH,
+                                                  CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT,
+                                                  CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH};
+  const stitch__driver *driver = &s->runner->gpu->driver;
+  CUkernelNodeAttrValue given = {0};
+  CUDA_KERNEL_NODE_PARAMS params = {0};
+  s->kernels++;
+  if (driver->GraphKernelNodeGetAttribute(node, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &given) ||
+      driver->GraphKernelNodeGetParams(node, &params))
+    return false;
+  int sizes[] = {(int)given.clusterDim.x, (int)given.clusterDim.y, (int)given.clusterDim.z};
+  for (size_t axis = 0; axis < STITCH__COUNT(sizes); axis++) {
+    if (!given.clusterDim.x && driver->FuncGetAttribute(&sizes[axis], compiled[axis], params.func))
+      return false;
+    note_size(s, (uint32_t)sizes[axis]);
+  }
+  return true;
+}
+
+static bool survey_graph(survey *s, CUgraph graph);
+
+static bool survey_node(survey *s, CUgraphNode node) {
+  const stitch__driver *driver = &s->runner->gpu->driver;
+  CUgraphNodeType type;
+  CUgraph child;
+  if (driver->GraphNodeGetType(node, &type)) return false;
+  if (type == CU_GRAPH_NODE_TYPE_KERNEL) return survey_kernel(s, node);
+  return type != CU_GRAPH_NODE_TYPE_GRAPH ||
+         (!driver->GraphChildGraphNodeGetGraph(node, &child) && survey_graph(s, child));
+}
+
+static bool survey_graph(survey *s, CUgraph graph) {
+  const stitch__driver *driver = &s->runner->gpu->driver;
+  size_t count = 0;
+  if (driver->GraphGetNodes(graph, NULL, &count)) return false;
+  if (!count) return true;
+  CUgraphNode *nodes = STITCH__NEW(s->runner->work->allocator, CUgraphNode, count);
+  bool is_read = nodes && !driver->GraphGetNodes(graph, nodes, &count);
+  for (size_t i = 0; is_read && i < count; i++)
+    is_read = survey_node(s, nodes[i]);
+  stitch__free(s->runner->work->allocator, nodes);
+  return is_read;
+}
+
+uint64_t stitch__cuda_cluster_digest(stitch__runner *runner, CUgraph graph) {
+  survey s = {runner};
+  return !runner->gpu->has_clusters || survey_graph(&s, graph) ? s.digest
+                                                               : STITCH__UNKNOWN_CLUSTERS;
+}
