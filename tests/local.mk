@@ -9,6 +9,15 @@ AM_TESTS_ENVIRONMENT = export STITCH_BUILD_DIR='$(abs_builddir)' STITCH_SOURCE_D
   CC='$(CC)' CXX='$(CXX)' MAKE='$(MAKE)' NVCC='$(NVCC)' SANITIZER_FLAGS='$(SANITIZER_FLAGS)';
 EXTRA_DIST += tests/run
 
+# Only the tests that are written in C.
+.PHONY: check-programs coverage
+check-programs:
+	$(MAKE) $(AM_MAKEFLAGS) check TESTS='$(filter %.test,$(TESTS))'
+
+coverage:
+	eval "MAKE='$(MAKE)' $(srcdir)/tests/coverage 90 $$(./config.status --config)"
+EXTRA_DIST += tests/coverage
+
 .PHONY: lint lint-native
 lint: lint-native
 lint-native: all
