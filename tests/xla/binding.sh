@@ -8,7 +8,7 @@ here=$STITCH_SOURCE_DIR/tests/xla
 cache=$STITCH_BUILD_DIR/tests/xla/jaxlib
 
 if [ -n "${SANITIZER_FLAGS:-}" ]; then
-  echo "1..0 # SKIP XLA's binding is too slow to compile a second time"
+  echo "1..0 # SKIP the build without sanitizers compiles XLA's binding"
   exit 0
 fi
 if ! python=$(cd "$STITCH_BUILD_DIR" && "$STITCH_SOURCE_DIR/python/tests/environment")/bin/python; then
@@ -16,13 +16,15 @@ if ! python=$(cd "$STITCH_BUILD_DIR" && "$STITCH_SOURCE_DIR/python/tests/environ
   exit 0
 fi
 
-# Sets `include` to the headers of a release.
+# Sets `include` to the headers of a release. With no network, each release is tried only once.
 fetch() {
   include=$cache/$1/jaxlib/include
   [ -d "$include" ] && return
-  "$python" -m pip download --quiet --disable-pip-version-check --retries 1 --no-deps \
-    --only-binary :all: --python-version 3.12 --dest . "jaxlib==$1" ||
+  if ! mkdir "$scratch/tried-$1" 2>/dev/null ||
+    ! "$python" -m pip download --quiet --disable-pip-version-check --retries 1 --no-deps \
+      --only-binary :all: --python-version 3.12 --dest . "jaxlib==$1"; then
     skip "jaxlib $1 cannot be downloaded"
+  fi
   "$python" -c 'import sys, zipfile
 wheel = zipfile.ZipFile(sys.argv[1])
 wheel.extractall("unpacked", [name for name in wheel.namelist() if "/include/xla/" in name])' ./*.whl

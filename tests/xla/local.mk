@@ -20,3 +20,7 @@ TESTS += tests/xla/binding.sh
 EXTRA_DIST += tests/xla/binding.sh tests/xla/binding.cc tests/xla/binding.xla.json \
   tests/xla/compare.py tests/xla/layout.cc
 
+.PHONY: distclean-jaxlib
+distclean-local: distclean-jaxlib
+distclean-jaxlib:
+	rm -rf tests/xla/jaxlib
