@@ -46,6 +46,7 @@ test_the_tutorial_works_as_written_in_an_empty_directory() {
   done < <(blocks console | tr -d '\0')
   equal "$commands" "$(grep -c '^\$ ' "$tutorial")"
   rm "$STITCH_PLUGIN_PATH/acme.so"
+  ffi-run program.json --plugins . --input x=x.npy
   has_one_export_and_passes acme.so
   [ -z "$NVCC" ] || grep -q '\.entry axpy' acme.so
 }
@@ -71,8 +72,7 @@ test_the_cmake_package_builds_the_template_and_a_host() {
 test_the_m4_macro_builds_the_template() {
   command -v autoreconf >/dev/null || skip "autoconf is missing"
   cp "$template"/{acme.c,axpy.h} .
-  printf '%s\n' 'AC_INIT([acme], [1])' 'AM_INIT_AUTOMAKE([foreign])' 'LT_INIT' \
-    'STITCH_PLUGIN_SETUP([0.1])' 'AC_CONFIG_FILES([Makefile])' 'AC_OUTPUT' >configure.ac
+  blocks m4 | tr -d '\0' >configure.ac
   blocks make | tr -d '\0' >Makefile.am
   export MAKEFLAGS=''
   ACLOCAL_PATH=$(pkg-config --variable=prefix stitch)/share/aclocal autoreconf -i
