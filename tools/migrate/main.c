@@ -184,8 +184,7 @@ int main(int argc, char **argv) {
       {"output", "OUT.json", "the file to write, or - for standard output", 'o',
        .text = &j.output_path},
       {"to", "HANDLER=VERSION",
-       "write the handler's calls at an older version; with 0,\nas calls of its predecessor; "
-       "repeatable",
+       "write its calls at an older version; with 0, as\ncalls of its predecessor; may be repeated",
        .list = &j.to},
       {"for", "DEPLOYMENT.json",
        "write for the machine on which\n`ffi-inspect --json` printed this",
