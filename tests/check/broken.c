@@ -126,6 +126,7 @@ static stitch_status record(const stitch_call *call, stitch_recorder *to, stitch
   if (j.fault == RECORD_DIFFERS) j.factor = -j.factor;
   if (j.fault == READS_IN_RECORD) j.x = memcpy(call->state, j.x, stitch_bytes(call->operands[0]));
   to->task(to, STITCH_TASK(square, &j, sizeof j, tiles_of(&j), .cost_ns = 1));
+  if (j.fault == WAITS_FOR_ITSELF) to->after(to, (const uint32_t[]){1}, 1);
   if (j.fault == LACKS_DEPENDENCY) to->after(to, NULL, 0);
   return to->task(to, STITCH_TASK(add, &j, sizeof j, tiles_of(&j), .cost_ns = 1));
 }
@@ -228,7 +229,8 @@ static stitch_status record_kernel(const stitch_call *call, stitch_recorder *to,
                                    stitch_error *error) {
   (void)error;
   job j = job_of(call);
-  return to->kernel(to, STITCH_KERNEL(kernels, "curve", .grid = {blocks_of(&j)}, .block = {256},
+  const char *name = j.fault == MISNAMES_KERNEL ? "curv" : "curve";
+  return to->kernel(to, STITCH_KERNEL(kernels, name, .grid = {blocks_of(&j)}, .block = {256},
                                       .args = &j, .args_bytes = sizeof j));
 }
 
@@ -315,6 +317,8 @@ static const stitch_handler *const handlers[] = {
     CURVE("lacks_step", LACKS_STEP, MIGRATES),
     CURVE("loses_attribute", LOSES_ATTRIBUTE, MIGRATES),
     CURVE("works_in_record", WORKS_IN_RECORD, ),
+    CURVE("waits_for_itself", WAITS_FOR_ITSELF, ),
+    CURVE("misnames_kernel", MISNAMES_KERNEL, RECORDED),
     CURVE("uses_default_stream", USES_DEFAULT_STREAM, CAPTURED),
     CURVE("waits_under_capture", WAITS_UNDER_CAPTURE, CAPTURED),
     CURVE("counts_on_host", COUNTS_ON_HOST, ),

@@ -27,6 +27,8 @@ lacks_upgrade             cpu  upgrades   has no `upgrade`
 lacks_step                cpu  upgrades   no step from version 2 to 3
 loses_attribute           cpu  round-trip attribute label comes back with another value
 works_in_record           cpu  recording  `record` must only describe the work
+waits_for_itself          cpu  recording  cannot wait for command 1
+misnames_kernel           cuda recording  the image has no such kernel
 uses_default_stream       cuda recording  escapes capture, by using the default stream
 waits_under_capture       cuda recording  claims to be capturable
 writes_operand            cpu  memory     it writes to operand x, at [0,2]

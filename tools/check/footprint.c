@@ -1,5 +1,6 @@
 /* Rules for which memory a call writes and reads, and when. */
 #include "exec/device.h"
+#include "exec/executable.h"
 #include "tools/check/rules.h"
 
 /* Work that went to a stream of its own choosing has then run too. */
@@ -33,8 +34,8 @@ bool check_recording(checker *c, const sample *s) {
     if (rig_prepare(r, s, operands) != STITCH_OK) {
       const char *refusal = format_text(c, "%s", c->error.message);
       stitch_error call = c->journal->call;
-      if (s->is_guess)
-        eager_run(c, s, operands); /* which skips, if it is the guess that is wrong */
+      /* This skips if the guess is wrong. A command that the core refuses is never just that. */
+      if (s->is_guess && r->executable->recorder.status == STITCH_OK) eager_run(c, s, operands);
       c->journal->call = call;
       fail(c, "%s", refusal);
     }

@@ -8,7 +8,7 @@ const rule static_rules[] = {
     {0}};
 
 const rule device_rules[] = {
-    {"recording", "recording or capturing it does none of its work", check_recording},
+    {"recording", "it can be recorded or captured, which does none of its work", check_recording},
     {"memory", "it writes only its results, mutated operands and scratch", check_memory},
     {"results", "it writes all of each result, from its operands alone", check_results},
     {"scratch", "it does not depend on what its scratch held", check_scratch},
