@@ -10,6 +10,7 @@ import argparse
 from pathlib import Path
 
 import jax
+import jax.export
 import numpy as np
 
 import stitch_ffi.jax

@@ -46,13 +46,15 @@ def call_from_three_threads():
 
     run = jax.jit(function(stitch_ffi.trace(waiting, "i32[2]")), donate_argnums=0)
     compiled, results = run.lower(np.zeros(2, np.int32)).compile(), []
+    # While JAX is in the first call of a function, it makes other threads wait.
+    compiled(jnp.array([0, 1], np.int32)).block_until_ready()
     arrays = [jnp.zeros(2, np.int32).block_until_ready() for _ in range(3)]
     flags = [(ctypes.c_int32 * 2).from_address(each.unsafe_buffer_pointer()) for each in arrays]
     threads = [threading.Thread(target=lambda a=a: results.append(compiled(a))) for a in arrays]
     for thread in threads:
         thread.start()
-    deadline = time.monotonic() + 15
-    while not all(each[0] for each in flags) and time.monotonic() < deadline:
+    # The handler gives up in the end, so calls that take turns end this loop too.
+    while not all(each[0] for each in flags) and all(each.is_alive() for each in threads):
         time.sleep(0.001)
     inside_at_once = sum(each[0] for each in flags)
     for each in flags:

@@ -1,7 +1,6 @@
 /* The handler of stitch_ffi.jax, called as XLA calls it. JAX cannot run on the stand-in driver, so
  * without a GPU this is what exercises the CUDA side. */
 #include "python/ext/jax/handler.h"
-#include "python/ext/jax/site.h"
 #include "tests/exec/rig.h"
 
 #include <pthread.h>
@@ -32,12 +31,18 @@ struct xla_context {
 static fixture *plugins_and_cpu;
 static void (*registered_destroy)(void *state);
 
-stitch_status load_program(xla_span registry, xla_span text, stitch_program **out_program,
-                           stitch_device **out_cpu, stitch_error *error) {
+stitch_status load_site(xla_span name, xla_span registry, xla_span text, bool on_cpu,
+                        call_site **out_site, stitch_error *error) {
   cr_assert_eq(registry.length, 0);
-  if (out_cpu) *out_cpu = plugins_and_cpu->device;
-  return stitch_program_parse(plugins_and_cpu->registry, text.data, text.length, NULL, out_program,
-                              error);
+  stitch_program *program;
+  TRY(stitch_program_parse(plugins_and_cpu->registry, text.data, text.length, NULL, &program,
+                           error));
+  if (!on_cpu) return site_open_on_gpus(name, program, out_site, error);
+  stitch_executable *planned;
+  OK(stitch_executable_create(program, plugins_and_cpu->device, NULL, &planned, &last_error));
+  stitch_status status = site_open_on_cpu(name, program, planned, out_site, error);
+  stitch_program_release(program);
+  return status;
 }
 
 static xla_error *create_error(xla_error_create_args *args) {

@@ -1,5 +1,4 @@
 #include "handler.h"
-#include "site.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -52,13 +51,8 @@ static xla_error *instantiate(const xla_frame *frame, platform *on) {
   if (failure) return failure;
 
   stitch_error error;
-  stitch_program *program;
-  stitch_device *device = NULL;
   call_site *site;
-  stitch_status status =
-      load_program(*registry, *text, &program, on == &cpu ? &device : NULL, &error);
-  if (status == STITCH_OK)
-    status = site_open(name->data, name->length, program, device, &site, &error);
+  stitch_status status = load_site(*name, *registry, *text, on == &cpu, &site, &error);
   if (status != STITCH_OK) return report(frame, *name, status, &error);
   failure = xla_set_state(frame, xla_shared_minor(frame), &on->type, site, site_close);
   if (failure) site_close(site);
@@ -69,7 +63,7 @@ static xla_error *instantiate(const xla_frame *frame, platform *on) {
 
 typedef struct run {
   const xla_frame *frame;
-  size_t inputs, outputs, calls;
+  const site_outline *outline;
   const int64_t *traced;
   size_t traced_count;
   int64_t arena;
@@ -92,13 +86,13 @@ static bool read_attributes(run *r) {
 
 static stitch_status check_counts(const run *r) {
   int64_t operands = r->frame->operands.count, results = r->frame->results.count;
-  size_t needed = r->inputs + r->traced_count;
-  if ((size_t)operands >= needed && (size_t)results >= r->outputs && r->arena < results)
+  size_t needed = r->outline->inputs + r->traced_count;
+  if ((size_t)operands >= needed && (size_t)results >= r->outline->outputs && r->arena < results)
     return STITCH_OK;
   return stitch_fail(r->error, STITCH_INVALID_ARGUMENT,
                      "the call has %" PRId64 " operands and %" PRId64
                      " results, expected %zu and %zu, and any arena",
-                     operands, results, needed, r->outputs);
+                     operands, results, needed, r->outline->outputs);
 }
 
 static DLTensor tensor_of(const run *r, const xla_buffer *buffer) {
@@ -108,11 +102,11 @@ static DLTensor tensor_of(const run *r, const xla_buffer *buffer) {
 
 /* An executable notices by itself which addresses have moved. */
 static stitch_status bind_tensors(const run *r) {
-  for (size_t i = 0; i < r->inputs; i++) {
+  for (size_t i = 0; i < r->outline->inputs; i++) {
     DLTensor tensor = tensor_of(r, r->frame->operands.items[i]);
     TRY(stitch_executable_bind_input(r->clone->executable, i, &tensor, r->error));
   }
-  for (size_t i = 0; i < r->outputs; i++) {
+  for (size_t i = 0; i < r->outline->outputs; i++) {
     DLTensor tensor = tensor_of(r, r->frame->results.items[i]);
     TRY(stitch_executable_bind_output(r->clone->executable, i, &tensor, r->error));
   }
@@ -127,7 +121,7 @@ static bool is_restless(const run *r, void *memory) {
   clone->arena_moves += clone->last_arena && clone->last_arena != memory;
   clone->last_arena = memory;
   return clone->ordinal == ON_CPU && clone->arena_moves > MOST_MOVES &&
-         clone->arena_bytes / SMALL_BYTES_PER_CALL < r->calls;
+         clone->arena_bytes / SMALL_BYTES_PER_CALL < r->outline->calls;
 }
 
 /* The size was fixed when the call was lowered, perhaps for other plugins or another device. If it
@@ -175,7 +169,7 @@ static stitch_status read_scalar(const run *r, const xla_buffer *buffer, stitch_
 static stitch_status set_parameters(const run *r) {
   for (size_t i = 0; i < r->traced_count; i++) {
     stitch_attr value;
-    TRY(read_scalar(r, r->frame->operands.items[r->inputs + i], &value));
+    TRY(read_scalar(r, r->frame->operands.items[r->outline->inputs + i], &value));
     TRY(stitch_executable_set_param(r->clone->executable, (size_t)r->traced[i], &value, r->error));
   }
   return STITCH_OK;
@@ -190,9 +184,6 @@ static stitch_status launch(const run *r) {
 
 /* A clone is free again once its launch is enqueued: it may be patched while that is pending. */
 static stitch_status run_site(run *r, call_site *site) {
-  r->inputs = stitch_program_count(site_program(site), STITCH_PART_INPUTS);
-  r->outputs = stitch_program_count(site_program(site), STITCH_PART_OUTPUTS);
-  r->calls = stitch_program_count(site_program(site), STITCH_PART_CALLS);
   TRY(check_counts(r));
   int ordinal = r->device.device_type == kDLCUDA ? r->device.device_id : ON_CPU;
   TRY(site_take(site, ordinal, &r->clone, r->error));
@@ -210,9 +201,10 @@ static xla_error *execute(const xla_frame *frame, platform *on) {
   if (!failure && on == &cuda) failure = xla_get_stream(frame, &r.stream);
   if (!failure && on == &cuda) failure = xla_get_ordinal(frame, &r.device.device_id);
   if (failure) return failure;
+  r.outline = site_outline_of(site);
   stitch_status status = run_site(&r, site);
   if (status == STITCH_OK) return NULL;
-  return report(frame, (xla_span){site_name(site), strlen(site_name(site))}, status, &error);
+  return report(frame, (xla_span){r.outline->name, strlen(r.outline->name)}, status, &error);
 }
 
 /* It claims no trait. In a command buffer XLA would capture the whole graph again for each moved

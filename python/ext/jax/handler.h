@@ -1,7 +1,8 @@
 /* The XLA FFI handler of the target "stitch_call". Exported modules hold such calls, so a change
  * to what follows needs a target of another name.
  *
- * Attributes  program   the text of a program file, with no dimensions
+ * Attributes  program   the text of a program file with no dimensions or, unless it starts with a
+ *                       brace, that text compressed by zlib and encoded in base 64
  *             name      for messages
  *             registry  which of the process's registries has its handlers
  *             traced    i64 array: the indices of the parameters that come as operands
@@ -12,17 +13,14 @@
 #ifndef STITCH_JAX_HANDLER_H
 #define STITCH_JAX_HANDLER_H
 
-#include "xla/abi.h"
-
-#include <stitch/stitch.h>
+#include "site.h"
 
 /* Each serves the stages instantiate and execute. */
 xla_error *handle_on_cpu(xla_frame *frame);
 xla_error *handle_on_cuda(xla_frame *frame);
 
-/* What the handler needs of the module that it is linked into: the parsed program and, unless
- * `out_cpu` is NULL, a CPU device that lives as long as the process. */
-stitch_status load_program(xla_span registry, xla_span text, stitch_program **out_program,
-                           stitch_device **out_cpu, stitch_error *error);
+/* What the handler needs of the module that it is linked into: a site for these attributes. */
+stitch_status load_site(xla_span name, xla_span registry, xla_span program, bool on_cpu,
+                        call_site **out_site, stitch_error *error);
 
 #endif

@@ -2,40 +2,113 @@
 #include "python/ext/handles.h"
 
 #include "handler.h"
-#include "site.h"
 
-/* (registry: bytes) -> (Registry.handle, Device.handle) */
-static PyObject *resolver;
+/* Both take the attributes `registry` and `program`. The first gives the handle of a program and
+ * what `plan` made of it, which nobody else may hold. The second gives the handle of a registry and
+ * the text to parse. */
+static PyObject *claim_plan, *find_text;
+/* (status, message) -> Error */
+static PyObject *exception_of;
 
 static stitch_status take_exception(stitch_error *error) {
   PyObject *type, *value, *traceback;
   PyErr_Fetch(&type, &value, &traceback);
+  PyErr_NormalizeException(&type, &value, &traceback);
   PyObject *text = value ? PyObject_Str(value) : NULL;
   const char *message = text ? PyUnicode_AsUTF8AndSize(text, NULL) : NULL;
-  stitch_fail(error, STITCH_FAILED, "cannot open the plugins: %s", message ? message : "");
+  stitch_fail(error, STITCH_INCOMPATIBLE, "cannot load the program: %s", message ? message : "");
   PyErr_Clear();
   Py_XDECREF(text);
   Py_XDECREF(type);
   Py_XDECREF(value);
   Py_XDECREF(traceback);
-  return STITCH_FAILED;
+  return STITCH_INCOMPATIBLE;
 }
 
+static stitch_status open_on_cpu(xla_span name, PyObject *found, call_site **out_site,
+                                 stitch_error *error) {
+  const stitch_program *program = HANDLE(stitch_program, PyTuple_GetItem(found, 0));
+  stitch_executable *planned = HANDLE(stitch_executable, PyTuple_GetItem(found, 1));
+  if (!program || !planned) return take_exception(error);
+  PyCapsule_SetDestructor(PyTuple_GetItem(found, 1), NULL);
+  return site_open_on_cpu(name, program, planned, out_site, error);
+}
+
+static stitch_status open_on_gpus(xla_span name, PyObject *found, call_site **out_site,
+                                  stitch_error *error) {
+  PyObject *registry;
+  const char *text;
+  Py_ssize_t length;
+  if (!PyArg_ParseTuple(found, "Oy#", &registry, &text, &length) ||
+      !HANDLE(stitch_registry, registry))
+    return take_exception(error);
+  stitch_program *program;
+  TRY(stitch_program_parse(HANDLE(stitch_registry, registry), text, (size_t)length, NULL, &program,
+                           error));
+  return site_open_on_gpus(name, program, out_site, error);
+}
+
+#define BYTES_OF(span) ((span).length ? (span).data : ""), (Py_ssize_t)(span).length
+
 /* Only compiling takes the GIL. Running and destroying a site never do. */
-stitch_status load_program(xla_span registry, xla_span text, stitch_program **out_program,
-                           stitch_device **out_cpu, stitch_error *error) {
+stitch_status load_site(xla_span name, xla_span registry, xla_span program, bool on_cpu,
+                        call_site **out_site, stitch_error *error) {
   PyGILState_STATE gil = PyGILState_Ensure();
-  PyObject *pair = PyObject_CallFunction(resolver, "y#", registry.length ? registry.data : "",
-                                         (Py_ssize_t)registry.length);
-  stitch_registry *found = pair ? HANDLE(stitch_registry, PyTuple_GetItem(pair, 0)) : NULL;
-  stitch_device *cpu = found ? HANDLE(stitch_device, PyTuple_GetItem(pair, 1)) : NULL;
-  stitch_status status =
-      cpu ? stitch_program_parse(found, text.data, text.length, NULL, out_program, error)
-          : take_exception(error);
-  if (out_cpu) *out_cpu = cpu;
-  Py_XDECREF(pair);
+  PyObject *found = PyObject_CallFunction(on_cpu ? claim_plan : find_text, "y#y#",
+                                          BYTES_OF(registry), BYTES_OF(program));
+  stitch_status status = found ? (on_cpu ? open_on_cpu : open_on_gpus)(name, found, out_site, error)
+                               : take_exception(error);
+  Py_XDECREF(found);
   PyGILState_Release(gil);
   return status;
+}
+
+static void release_plan(PyObject *capsule) {
+  stitch_executable_release(HANDLE(stitch_executable, capsule));
+}
+
+static PyObject *raise_failure(stitch_status status, const stitch_error *error) {
+  PyObject *exception = PyObject_CallFunction(exception_of, "iN", (int)status,
+                                              PyUnicode_FromFormat("%s", error->message));
+  if (exception) PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
+  Py_XDECREF(exception);
+  return NULL;
+}
+
+static PyObject *plan(PyObject *Py_UNUSED(module), PyObject *args) {
+  PyObject *program_handle, *device_handle;
+  if (!PyArg_ParseTuple(args, "OO", &program_handle, &device_handle)) return NULL;
+  stitch_program *program = HANDLE(stitch_program, program_handle);
+  stitch_device *device = program ? HANDLE(stitch_device, device_handle) : NULL;
+  if (!device) return NULL;
+  stitch_executable *planned = NULL;
+  size_t arena_bytes = 0;
+  stitch_error error;
+  PyThreadState *thread = PyEval_SaveThread();
+  stitch_status status = stitch_executable_create(program, device, NULL, &planned, &error);
+  if (status == STITCH_OK) status = stitch_executable_arena_bytes(planned, &arena_bytes, &error);
+  PyEval_RestoreThread(thread);
+  PyObject *capsule = status == STITCH_OK
+                          ? PyCapsule_New(planned, "stitch_executable", release_plan)
+                          : raise_failure(status, &error);
+  if (!capsule) stitch_executable_release(planned);
+  return Py_BuildValue("Nn", capsule, (Py_ssize_t)arena_bytes);
+}
+
+/* Whether any call has side effects, and whether any has metadata, with no object for each. */
+static PyObject *survey(PyObject *Py_UNUSED(module), PyObject *handle) {
+  const stitch_program *program = HANDLE(stitch_program, handle);
+  if (!program) return NULL;
+  bool has_effects = false, has_metadata = false;
+  for (size_t i = 0; i < stitch_program_count(program, STITCH_PART_CALLS); i++) {
+    stitch_item call = {sizeof call};
+    stitch_error error;
+    stitch_status status = stitch_program_item(program, STITCH_PART_CALLS, i, &call, &error);
+    if (status != STITCH_OK) return raise_failure(status, &error);
+    has_effects |= (call.flags & STITCH_SIDE_EFFECTS) != 0;
+    has_metadata |= call.metadata && call.metadata->key;
+  }
+  return Py_BuildValue("NN", PyBool_FromLong(has_effects), PyBool_FromLong(has_metadata));
 }
 
 static PyObject *capsule_of(xla_handler *handler) {
@@ -44,8 +117,9 @@ static PyObject *capsule_of(xla_handler *handler) {
   return PyCapsule_New(address, NULL, NULL);
 }
 
-static PyObject *handlers(PyObject *Py_UNUSED(module), PyObject *given) {
-  resolver = Py_NewRef(given);
+static PyObject *handlers(PyObject *Py_UNUSED(module), PyObject *args) {
+  if (!PyArg_ParseTuple(args, "OOO", &claim_plan, &find_text, &exception_of)) return NULL;
+  Py_INCREF(args); /* which keeps the three for good */
   return Py_BuildValue("{sNsN}", "cpu", capsule_of(handle_on_cpu), "CUDA",
                        capsule_of(handle_on_cuda));
 }
@@ -53,7 +127,7 @@ static PyObject *handlers(PyObject *Py_UNUSED(module), PyObject *given) {
 static PyObject *list_of(const site_stats *stats, size_t count) {
   PyObject *list = PyList_New(0);
   for (const site_stats *each = stats; list && each < stats + count; each++) {
-    PyObject *name = PyUnicode_DecodeUTF8(each->name, (Py_ssize_t)strlen(each->name), "replace");
+    PyObject *name = PyUnicode_FromFormat("%s", each->outline.name);
     PyObject *row = Py_BuildValue("NKKKKK", name, each->clones, each->own_arenas, each->launches,
                                   each->node_updates, each->rebuilds);
     if (!row || PyList_Append(list, row)) Py_CLEAR(list);
@@ -72,7 +146,11 @@ static PyObject *sites(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)
   return list;
 }
 
-static PyMethodDef methods[] = {{"handlers", handlers, METH_O}, {"sites", sites, METH_NOARGS}, {0}};
+static PyMethodDef methods[] = {{"handlers", handlers, METH_VARARGS},
+                                {"plan", plan, METH_VARARGS},
+                                {"survey", survey, METH_O},
+                                {"sites", sites, METH_NOARGS},
+                                {0}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "stitch_ffi._jax", NULL, -1, methods};
 
 PyMODINIT_FUNC PyInit__jax(void) {

@@ -7,10 +7,10 @@
 
 struct call_site {
   TAILQ_ENTRY(call_site) link;
-  stitch_program *program;
+  stitch_program *program; /* NULL on the CPU, where there is always a clone to copy */
   pthread_mutex_t lock;
   site_clone *clones; /* they stay until the site is closed */
-  char name[sizeof((site_stats *)0)->name];
+  site_outline outline;
 };
 
 /* XLA gives a handler no context of its own, so these belong to the process. */
@@ -52,21 +52,17 @@ static void free_clone(site_clone *clone) {
   free(clone);
 }
 
-/* Of `original`, or else a first executable on `device`. It starts busy. */
-static stitch_status add_clone(call_site *site, int ordinal, stitch_executable *original,
-                               stitch_device *device, site_clone **out_clone, stitch_error *error) {
-  site_clone *clone = malloc(sizeof *clone);
-  if (!clone) return no_memory(error);
-  *clone = (site_clone){.ordinal = ordinal, .busy = true};
-  stitch_status status =
-      original ? stitch_executable_clone(original, &clone->executable, error)
-               : stitch_executable_create(site->program, device, NULL, &clone->executable, error);
-  if (status == STITCH_OK)
-    status = stitch_executable_arena_bytes(clone->executable, &clone->arena_bytes, error);
-  if (status != STITCH_OK) {
-    free_clone(clone);
-    return status;
+/* Takes over the executable, also if it fails. The clone starts busy. */
+static stitch_status add_clone(call_site *site, int ordinal, stitch_executable *executable,
+                               site_clone **out_clone, stitch_error *error) {
+  size_t arena_bytes = 0;
+  stitch_status status = stitch_executable_arena_bytes(executable, &arena_bytes, error);
+  site_clone *clone = status == STITCH_OK ? malloc(sizeof *clone) : NULL;
+  if (!clone) {
+    stitch_executable_release(executable);
+    return status == STITCH_OK ? no_memory(error) : status;
   }
+  *clone = (site_clone){executable, arena_bytes, .ordinal = ordinal, .busy = true};
   pthread_mutex_lock(&site->lock);
   site_clone **end = &site->clones;
   while (*end)
@@ -88,7 +84,10 @@ stitch_status site_take(call_site *site, int ordinal, site_clone **out_clone, st
   if (clone) return STITCH_OK;
   stitch_device *gpu = NULL;
   if (!original) TRY(shared_gpu(ordinal, &gpu, error));
-  return add_clone(site, ordinal, original, gpu, out_clone, error);
+  stitch_executable *executable;
+  TRY(original ? stitch_executable_clone(original, &executable, error)
+               : stitch_executable_create(site->program, gpu, NULL, &executable, error));
+  return add_clone(site, ordinal, executable, out_clone, error);
 }
 
 void site_give_back(call_site *site, site_clone *clone) {
@@ -97,26 +96,47 @@ void site_give_back(call_site *site, site_clone *clone) {
   pthread_mutex_unlock(&site->lock);
 }
 
-stitch_status site_open(const char *name, size_t name_length, stitch_program *program,
-                        stitch_device *cpu, call_site **out_site, stitch_error *error) {
+static call_site *new_site(xla_span name, const stitch_program *program, stitch_program *owned) {
   call_site *site = malloc(sizeof *site);
-  if (!site) {
-    stitch_program_release(program);
-    return no_memory(error);
-  }
-  *site = (call_site){.program = program, .lock = PTHREAD_MUTEX_INITIALIZER};
-  memcpy(site->name, name, name_length < sizeof site->name ? name_length : sizeof site->name - 1);
+  if (!site) return NULL;
+  *site = (call_site){.program = owned,
+                      .lock = PTHREAD_MUTEX_INITIALIZER,
+                      .outline = {.inputs = stitch_program_count(program, STITCH_PART_INPUTS),
+                                  .outputs = stitch_program_count(program, STITCH_PART_OUTPUTS),
+                                  .calls = stitch_program_count(program, STITCH_PART_CALLS)}};
+  size_t room = sizeof site->outline.name - 1;
+  if (name.length) memcpy(site->outline.name, name.data, name.length < room ? name.length : room);
   pthread_mutex_lock(&sites_lock);
   TAILQ_INSERT_TAIL(&sites, site, link);
   pthread_mutex_unlock(&sites_lock);
+  return site;
+}
+
+stitch_status site_open_on_cpu(xla_span name, const stitch_program *program,
+                               stitch_executable *planned, call_site **out_site,
+                               stitch_error *error) {
+  call_site *site = new_site(name, program, NULL);
+  if (!site) {
+    stitch_executable_release(planned);
+    return no_memory(error);
+  }
   site_clone *first = NULL;
-  stitch_status status = cpu ? add_clone(site, ON_CPU, NULL, cpu, &first, error) : STITCH_OK;
-  if (first) site_give_back(site, first);
-  if (status == STITCH_OK)
-    *out_site = site;
-  else
+  stitch_status status = add_clone(site, ON_CPU, planned, &first, error);
+  if (status != STITCH_OK) {
     site_close(site);
-  return status;
+    return status;
+  }
+  site_give_back(site, first);
+  *out_site = site;
+  return STITCH_OK;
+}
+
+stitch_status site_open_on_gpus(xla_span name, stitch_program *program, call_site **out_site,
+                                stitch_error *error) {
+  *out_site = new_site(name, program, program);
+  if (*out_site) return STITCH_OK;
+  stitch_program_release(program);
+  return no_memory(error);
 }
 
 void site_close(void *closed) {
@@ -133,12 +153,8 @@ void site_close(void *closed) {
   free(site);
 }
 
-const char *site_name(const call_site *site) {
-  return site->name;
-}
-
-const stitch_program *site_program(const call_site *site) {
-  return site->program;
+const site_outline *site_outline_of(const call_site *site) {
+  return &site->outline;
 }
 
 stitch_status clone_read(site_clone *clone, void *stream, void *to, const void *from, size_t bytes,
@@ -157,8 +173,7 @@ stitch_status clone_read(site_clone *clone, void *stream, void *to, const void *
 }
 
 static site_stats describe(call_site *site) {
-  site_stats total = {0};
-  memcpy(total.name, site->name, sizeof total.name);
+  site_stats total = {site->outline};
   pthread_mutex_lock(&site->lock);
   for (site_clone *clone = site->clones; clone; clone = clone->next) {
     total.clones++;

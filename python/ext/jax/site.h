@@ -2,6 +2,8 @@
 #ifndef STITCH_JAX_SITE_H
 #define STITCH_JAX_SITE_H
 
+#include "xla/abi.h"
+
 #include <stitch/stitch.h>
 
 #define TRY(expression)                                                                            \
@@ -27,13 +29,20 @@ typedef struct site_clone {
   struct site_clone *next;
 } site_clone;
 
-/* Takes over the program, also if it fails. With `cpu`, which is only borrowed, the site is for
- * that device and is planned at once; without, it is for whichever GPUs it meets. */
-stitch_status site_open(const char *name, size_t name_length, stitch_program *program,
-                        stitch_device *cpu, call_site **out_site, stitch_error *error);
+typedef struct site_outline {
+  char name[128];
+  size_t inputs, outputs, calls;
+} site_outline;
+
+/* Only reads the program. Takes over `planned`, an executable of it, also if it fails. */
+stitch_status site_open_on_cpu(xla_span name, const stitch_program *program,
+                               stitch_executable *planned, call_site **out_site,
+                               stitch_error *error);
+/* Takes over the program, also if it fails, and plans it for each GPU that the site meets. */
+stitch_status site_open_on_gpus(xla_span name, stitch_program *program, call_site **out_site,
+                                stitch_error *error);
 void site_close(void *site);
-const char *site_name(const call_site *site);
-const stitch_program *site_program(const call_site *site);
+const site_outline *site_outline_of(const call_site *site);
 
 /* A clone that is the caller's alone until it is given back. */
 stitch_status site_take(call_site *site, int ordinal, site_clone **out_clone, stitch_error *error);
@@ -45,7 +54,7 @@ stitch_status clone_read(site_clone *clone, void *stream, void *to, const void *
 
 /* Clones that are running add nothing to the last four. */
 typedef struct site_stats {
-  char name[128];
+  site_outline outline;
   uint64_t clones, own_arenas, launches, node_updates, rebuilds;
 } site_stats;
 

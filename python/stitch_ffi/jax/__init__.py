@@ -20,13 +20,15 @@ except ModuleNotFoundError as error:
 if jax.__version_info__ < (0, 7):
     raise ImportError(f"stitch_ffi.jax needs JAX 0.7.0 or later, and found {jax.__version__}")
 
+import jax.export  # which 0.7 does not import by itself
+
 from .. import _jax
 from .._function import Function, Results
 from .._program import Program
 from .._registry import Registry
 from ..errors import InvalidArgumentError, TypeMismatchError
 from ._function import HandlerFunction, JaxFunction, ProgramFunction
-from ._lowering import TARGET
+from ._loading import TARGET
 from ._operation import VmapMethod
 
 __all__ = ["TARGET", "CallSite", "JaxFunction", "VmapMethod", "call_sites", "export", "function"]

@@ -18,9 +18,9 @@ from .._draft import build
 from .._function import Function, remember
 from .._handler import unique_names
 from .._hooks import number, refuse_keyword
-from .._program import Program
+from .._program import Port, Program
 from .._scope import current_metadata
-from .._types import Type, dtype_name, encode_attribute, numpy_dtype
+from .._types import Type, dtype_name, encode_attribute, numpy_dtype, shape_text
 from ..errors import InvalidArgumentError, TypeMismatchError, UnsupportedError
 from ._gradient import apply
 from ._operation import Operation, VmapMethod, under_metadata
@@ -70,7 +70,7 @@ class JaxFunction(abc.ABC):
             known = ", ".join(get_args(VmapMethod))
             raise InvalidArgumentError(f"vmap_method is {vmap_method!r}, expected one of {known}")
         self.__name__ = self.__qualname__ = name
-        self.__doc__, self.vmap_method = doc, vmap_method
+        self.__doc__, self._vmap_method = doc, vmap_method
         self._operations: dict[object, Operation] = {}
 
     @abc.abstractmethod
@@ -118,7 +118,7 @@ class JaxFunction(abc.ABC):
             return known
         program = under_metadata(self._program(types, fixed, traced), pairs)
         _check_width(program)
-        return remember(self._operations, key, Operation.of(program, traced, self.vmap_method))
+        return remember(self._operations, key, Operation.of(program, traced, self._vmap_method))
 
     def __repr__(self) -> str:
         return f"<stitch_ffi.jax function {self.__name__}>"
@@ -148,10 +148,9 @@ class HandlerFunction(JaxFunction):
 
 class ProgramFunction(JaxFunction):
     def __init__(self, program: Program, vmap_method: VmapMethod | None) -> None:
-        super().__init__(program.name, repr(program), vmap_method)
+        super().__init__(program.name, _describe(program), vmap_method)
         self._source = program
-        used = {dim for port in program.inputs for dim in port.dims}
-        keywords = {**program.params, **{k: v for k, v in program.dims.items() if k not in used}}
+        keywords = {**program.params, **{name: program.dims[name] for name in program.free_dims}}
         names = unique_names([*(port.name for port in program.inputs), *keywords], reserved=())
         self._inputs = names[: len(program.inputs)]
         self._keywords = dict(zip(names[len(program.inputs) :], keywords, strict=True))
@@ -193,6 +192,18 @@ class ProgramFunction(JaxFunction):
         for name in fixed.keys() - dims.keys():
             document["params"][name] = _like(source.params[name], name, fixed[name])
         return build(document, source.registry, source.name)
+
+
+def _describe(program: Program) -> str:
+    def line(port: Port) -> str:
+        sizes = (dim or size for dim, size in zip(port.dims, port.type.shape, strict=True))
+        return f"    {port.name}: {port.type.dtype}{shape_text(tuple(sizes))}"
+
+    results = [*program.outputs, *(port for port in program.inputs if port.mutated)]
+    names = [f"    {port.name}" for port in results] or ["    None"]
+    return "\n".join(
+        [program.name, "", "Args:", *map(line, program.inputs), "", "Returns:", *names]
+    )
 
 
 def _like(first: bool | int | float, name: str, value: object) -> dict[str, Any]:

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
-import threading
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,40 +12,13 @@ from jax._src.core import abstract_token  # no public name lasts from 0.7 to tod
 from jax.interpreters import mlir
 
 from .. import _jax
-from .._device import as_device
 from .._program import Program
-from .._registry import Registry, default_registry
 from .._scope import merge_pairs
 from ..errors import Error
+from ._loading import TARGET, pack, plan_ahead, registry_key
 from ._operation import Operation, under_metadata
 
-TARGET = "stitch_call"
 _ARENA_ALIGNMENT = 256  # XLA promises less, so the handler may have to skip some bytes
-
-_registries: weakref.WeakValueDictionary[bytes, Registry] = weakref.WeakValueDictionary()
-_registries_lock = threading.Lock()
-
-
-def _registry_key(registry: Registry) -> bytes:
-    """Names a registry in a module. Processes that open the same files agree on the name."""
-    if registry is default_registry():
-        return b""
-    paths = ascii([file.path for file in registry.files])
-    key = hashlib.sha256(paths.encode()).hexdigest()[:16].encode()
-    with _registries_lock:
-        while _registries.setdefault(key, registry) is not registry:
-            key += b"+"
-    return key
-
-
-def _resolve(key: bytes) -> tuple[object, object]:
-    """A module from another process gets the default registry."""
-    return (_registries.get(key) or default_registry()).handle, as_device("cpu").handle
-
-
-def register_target() -> None:
-    for platform, handler in _jax.handlers(_resolve).items():
-        jax.ffi.register_ffi_target(TARGET, {"instantiate": handler, "execute": handler}, platform)
 
 
 def _arena_bytes(program: Program, platform: str) -> int:
@@ -59,7 +29,7 @@ def _arena_bytes(program: Program, platform: str) -> int:
         with contextlib.suppress(RuntimeError):
             device = f"cuda:{jax.local_devices(backend='cuda')[0].local_hardware_id}"
     try:
-        return int(program.compile(device).stats["arena_bytes"])
+        return plan_ahead(program, device)
     except Error:
         if device.startswith(platform):
             raise
@@ -68,7 +38,8 @@ def _arena_bytes(program: Program, platform: str) -> int:
 
 def _frontend_attributes(program: Program) -> dict[str, str]:
     """Pairs that the program or all of its calls have keep their keys. Others say whose they are."""
-    calls = [call.metadata for call in program.calls]
+    _, any_call_has_pairs = _jax.survey(program.handle)
+    calls = [call.metadata for call in program.calls] if any_call_has_pairs else []
     shared = dict(set(calls[0].items()).intersection(*map(dict.items, calls))) if calls else {}
     plain = {**shared, **program.metadata}
     owners = {f"arg.{port.name}": port.metadata for port in program.inputs}
@@ -87,8 +58,9 @@ def lower(
     platform: str, effect: object, ctx: Any, *args: Any, operation: Operation
 ) -> Sequence[Any]:
     ir, count = mlir.ir, len(operation.results)
-    scope = ctx.jaxpr_eqn_ctx and ctx.jaxpr_eqn_ctx.xla_metadata
-    program = under_metadata(operation.program, merge_pairs({}, scope or {}))
+    if scope := merge_pairs({}, (ctx.jaxpr_eqn_ctx and ctx.jaxpr_eqn_ctx.xla_metadata) or {}):
+        operation = Operation.of(under_metadata(operation.program, scope), operation.traced, None)
+    program = operation.program
     operands, avals_in, avals_out = [*args], [*ctx.avals_in], [*ctx.avals_out]
     if arena_bytes := _arena_bytes(program, platform):
         avals_out.append(jax.core.ShapedArray((arena_bytes + _ARENA_ALIGNMENT,), np.uint8))
@@ -99,9 +71,9 @@ def lower(
     pairs = {key: ir.StringAttr.get(value) for key, value in _frontend_attributes(program).items()}
     params = [*program.params]
     config = {
-        "program": ir.StringAttr.get(program.dumps() if scope else operation.text),
+        "program": ir.StringAttr.get(pack(operation)),
         "name": ir.StringAttr.get(operation.name),
-        "registry": ir.StringAttr.get(_registry_key(operation.registry)),
+        "registry": ir.StringAttr.get(registry_key(operation.registry)),
         "traced": ir.DenseI64ArrayAttr.get([params.index(name) for name in operation.traced]),
         "arena": mlir.i64_attr(count if arena_bytes else -1),
     }

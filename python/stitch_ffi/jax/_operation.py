@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+from .. import _jax
 from .._draft import build
 from .._program import Port, Program
 from .._registry import Registry
@@ -49,7 +50,7 @@ class Operation:
 
     @cached_property
     def has_side_effects(self) -> bool:
-        return any(call.side_effects for call in self.program.calls)
+        return _jax.survey(self.program.handle)[0]
 
     def __repr__(self) -> str:
         return self.name

@@ -15,7 +15,8 @@ from jax.interpreters import batching, mlir
 from .. import transforms
 from .._draft import defined_by, read_by
 from .._types import numpy_dtype
-from ._lowering import TARGET, lower, register_target
+from ._loading import TARGET, register_target
+from ._lowering import lower
 from ._operation import Operation
 
 # A call that cannot be batched is repeated inside one graph, as long as that stays this small.

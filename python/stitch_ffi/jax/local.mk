@@ -1,6 +1,7 @@
 PYTHON_MODULES += python/stitch_ffi/_jax.pyi python/stitch_ffi/jax/__init__.py \
   python/stitch_ffi/jax/_function.py python/stitch_ffi/jax/_gradient.py \
-  python/stitch_ffi/jax/_lowering.py python/stitch_ffi/jax/_operation.py \
+  python/stitch_ffi/jax/_loading.py python/stitch_ffi/jax/_lowering.py \
+  python/stitch_ffi/jax/_operation.py \
   python/stitch_ffi/jax/_primitive.py python/stitch_ffi/jax/_sharding.py
 
 jax_handler_sources = python/ext/jax/handler.c python/ext/jax/handler.h python/ext/jax/site.c \
