@@ -8,6 +8,7 @@ libcore_la_SOURCES += \
   core/base/json/load.c \
   core/base/json/node.c core/base/json/node.h \
   core/base/json/output.c core/base/json/output.h \
+  core/base/json/plain.c core/base/json/plain.h \
   core/base/json/tokens.c core/base/json/tokens.h \
   core/base/library.c core/base/library.h \
   core/base/memory.c core/base/memory.h \

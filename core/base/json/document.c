@@ -1,5 +1,6 @@
 #include "base/json/document.h"
 #include "base/json/node.h"
+#include "base/json/plain.h"
 #include "base/json/tokens.h"
 #include "base/text.h"
 
@@ -84,8 +85,10 @@ static stitch_status skip_value(walk *w) {
   do {
     w->at = stitch__skip_space(w->document, w->at);
     if (w->at == w->document->end) break;
-    depth += stitch__is_one_of(*w->at, "{[") - stitch__is_one_of(*w->at, "}]");
-    values += !stitch__is_one_of(*w->at, "}],:");
+    char first = *w->at;
+    bool closes = first == '}' || first == ']';
+    depth += (first == '{' || first == '[') - closes;
+    values += !closes && first != ',' && first != ':';
     w->at = stitch__token_end(w->document, w->at);
     if (depth > MAX_DEPTH) return past_limit(w, start, MAX_DEPTH, "levels of nesting");
     if (values > MAX_ENTRY_VALUES) return past_limit(w, start, MAX_ENTRY_VALUES, "keys and values");
@@ -94,14 +97,21 @@ static stitch_status skip_value(walk *w) {
   return STITCH_OK;
 }
 
+static stitch_status load_entry(walk *w, const char *start, json_t **out_entry) {
+  *out_entry = stitch__load_plain(w->document, &w->at);
+  if (*out_entry) return STITCH_OK;
+  STITCH__TRY(skip_value(w));
+  json_error_t failure;
+  *out_entry = load(start, w->at, &failure);
+  return *out_entry ? STITCH_OK : not_loaded(w->document, start, &failure);
+}
+
 static stitch_status walk_entry(walk *w, const char *section) {
+  if (!w->visit) return skip_value(w);
   stitch__document *document = w->document;
   const char *start = stitch__skip_space(document, w->at);
-  STITCH__TRY(skip_value(w));
-  if (!w->visit) return STITCH_OK;
-  json_error_t failure;
-  json_t *entry = load(start, w->at, &failure);
-  if (!entry) return not_loaded(document, start, &failure);
+  json_t *entry;
+  STITCH__TRY(load_entry(w, start, &entry));
   document->culprit = NULL;
   stitch_status status = w->visit(w->user, section, entry);
   if (status != STITCH_OK)

@@ -1,25 +1,7 @@
 #include "base/json/tokens.h"
 
-static bool is_space(char c) {
-  return c == ' ' || c == '\n' || c == '\r' || c == '\t';
-}
-
-const char *stitch__skip_space(const stitch__document *document, const char *at) {
-  while (at < document->end && is_space(*at))
-    at++;
-  return at;
-}
-
-const char *stitch__token_end(const stitch__document *document, const char *at) {
-  const char *end = document->end;
-  char first = *at++;
-  if (first == '"') {
-    while (at < end && *at != '"')
-      at += *at == '\\' && at + 1 < end ? 2 : 1;
-    return at < end ? at + 1 : end;
-  }
-  if (stitch__is_one_of(first, "{}[],:")) return at;
-  while (at < end && !is_space(*at) && !stitch__is_one_of(*at, "{}[],:\"/#"))
+const char *stitch__word_end(const stitch__document *document, const char *at) {
+  while (at < document->end && !stitch__is_space(*at) && !stitch__is_one_of(*at, "{}[],:\"/#"))
     at++;
   return at;
 }
@@ -86,7 +68,7 @@ static const char *known_mistake(const stitch__document *document, const char *a
 
 void stitch__explain_token(const stitch__document *document, const char *at, const char *cause) {
   const char *before = at, *known = known_mistake(document, at);
-  while (before > document->text && is_space(before[-1]))
+  while (before > document->text && stitch__is_space(before[-1]))
     before--;
   if (!known && before > document->text && before[-1] == ',' && stitch__is_one_of(*at, "]}")) {
     known = "JSON allows no trailing comma";

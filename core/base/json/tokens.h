@@ -6,10 +6,36 @@
 
 #define STITCH__MAX_CHARACTER_BYTES 4
 
+static inline bool stitch__is_space(char c) {
+  return c == ' ' || c == '\n' || c == '\r' || c == '\t';
+}
+
 /* The start of the next token, or the end of the text. */
-const char *stitch__skip_space(const stitch__document *document, const char *at);
+static inline const char *stitch__skip_space(const stitch__document *document, const char *at) {
+  while (at < document->end && stitch__is_space(*at))
+    at++;
+  return at;
+}
+
+const char *stitch__word_end(const stitch__document *document, const char *at);
+
 /* `at` is the start of a token. */
-const char *stitch__token_end(const stitch__document *document, const char *at);
+static inline const char *stitch__token_end(const stitch__document *document, const char *at) {
+  const char *end = document->end;
+  switch (*at++) {
+  case '{':
+  case '}':
+  case '[':
+  case ']':
+  case ',':
+  case ':': return at;
+  case '"':
+    while (at < end && *at != '"')
+      if (*at++ == '\\' && at < end) at++;
+    return at < end ? at + 1 : end;
+  default: return stitch__word_end(document, at);
+  }
+}
 
 static inline bool stitch__is_one_of(char c, const char *set) {
   for (; *set; set++)
