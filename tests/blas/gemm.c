@@ -38,10 +38,12 @@ static stitch_executable *compile_pair(fixture *f) {
   stitch_program *program;
   stitch_executable *exe;
   OK(stitch_program_create(f->registry, &program, &last_error));
-  OK(stitch_program_add_dim(program, "m", 40, &last_error));
+  OK(stitch_program_add_dim(program, "m", 64, &last_error));
+  OK(stitch_program_add_dim(program, "k", 4096, &last_error));
+  OK(stitch_program_add_dim(program, "n", 1024, &last_error));
   OK(stitch_program_add_param(program, &(stitch_attr)STITCH_FLOAT("gain", 1), &last_error));
-  OK(stitch_program_add_input(program, "a", "f32[m,24]", 0, &last_error));
-  OK(stitch_program_add_input(program, "b", "f32[24,16]", 0, &last_error));
+  OK(stitch_program_add_input(program, "a", "f32[m,k]", 0, &last_error));
+  OK(stitch_program_add_input(program, "b", "f32[k,n]", 0, &last_error));
   for (const char *const *result = STITCH_NAMES("c", "d"); *result; result++) {
     OK(stitch_program_add_call(program,
                                STITCH_CALL("blas.gemm", STITCH_NAMES("a", "b"),
@@ -55,6 +57,23 @@ static stitch_executable *compile_pair(fixture *f) {
   return exe;
 }
 
+static void run_pair(fixture *f, stitch_executable *exe, const char *a, const char *b,
+                     const char *c, double alpha) {
+  product p = product_new(f, a, b, c);
+  DLTensor *second = tensor_new(f, c, NULL);
+  p.alpha = alpha;
+  OK(stitch_executable_set_param(exe, 0, &(stitch_attr)STITCH_FLOAT("", alpha), &last_error));
+  OK(stitch_executable_bind_input(exe, 0, p.a, &last_error));
+  OK(stitch_executable_bind_input(exe, 1, p.b, &last_error));
+  OK(stitch_executable_bind_output(exe, 0, p.c, &last_error));
+  OK(stitch_executable_bind_output(exe, 1, second, &last_error));
+  OK(stitch_executable_launch(exe, NULL, &last_error));
+  OK(stitch_executable_wait(exe, &last_error));
+  product_check(f, &p);
+  p.c = second;
+  product_check(f, &p);
+}
+
 ON_EACH_LIBRARY(parallel_products_follow_new_buffers_sizes_and_alpha) {
   static const char *const shapes[][2] = {{"f32[40,24]", "f32[40,16]"},
                                           {"f32[40,24]", "f32[40,16]"},
@@ -63,19 +82,7 @@ ON_EACH_LIBRARY(parallel_products_follow_new_buffers_sizes_and_alpha) {
                                           {"f32[7,24]", "f32[7,16]"}};
   stitch_executable *exe = compile_pair(f);
   for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++) {
-    product p = product_new(f, shapes[i][0], "f32[24,16]", shapes[i][1]);
-    DLTensor *second = tensor_new(f, shapes[i][1], NULL);
-    p.alpha = (double)i + 2;
-    OK(stitch_executable_set_param(exe, 0, &(stitch_attr)STITCH_FLOAT("", p.alpha), &last_error));
-    OK(stitch_executable_bind_input(exe, 0, p.a, &last_error));
-    OK(stitch_executable_bind_input(exe, 1, p.b, &last_error));
-    OK(stitch_executable_bind_output(exe, 0, p.c, &last_error));
-    OK(stitch_executable_bind_output(exe, 1, second, &last_error));
-    OK(stitch_executable_launch(exe, NULL, &last_error));
-    OK(stitch_executable_wait(exe, &last_error));
-    product_check(f, &p);
-    p.c = second;
-    product_check(f, &p);
+    run_pair(f, exe, shapes[i][0], "f32[24,16]", shapes[i][1], (double)i + 2);
     stitch_stats stats = {sizeof stats};
     OK(stitch_executable_stats(exe, &stats, &last_error));
     cr_assert(stats.edges == 0 && stats.child_graphs == (f->is_cuda ? 2 : 0));
@@ -83,6 +90,25 @@ ON_EACH_LIBRARY(parallel_products_follow_new_buffers_sizes_and_alpha) {
   }
   stitch_executable_release(exe);
 }
+
+/* cuBLAS moves between kernels here, some of which split the sum or have clusters. The mock has one
+ * kernel, and is too slow for these sizes. */
+static void very_different_shapes(fixture *f) {
+  static const int sizes[][3] = {{1, 64, 64},  {1, 4096, 64},  {1, 1024, 1024},
+                                 {1, 4096, 4}, {64, 4096, 1},  {4, 512, 1},
+                                 {8, 4096, 8}, {64, 256, 256}, {1, 64, 64}};
+  stitch_executable *exe = compile_pair(f);
+  for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
+    char a[32], b[32], c[32];
+    snprintf(a, sizeof a, "f32[%d,%d]", sizes[i][0], sizes[i][1]);
+    snprintf(b, sizeof b, "f32[%d,%d]", sizes[i][1], sizes[i][2]);
+    snprintf(c, sizeof c, "f32[%d,%d]", sizes[i][0], sizes[i][2]);
+    run_pair(f, exe, a, b, c, 1);
+  }
+  stitch_executable_release(exe);
+}
+TEST_WITH(use_openblas, gemm, one_executable_takes_very_different_shapes_cpu, very_different_shapes)
+TEST_WITH(use_cublas, gemm, one_executable_takes_very_different_shapes_cuda, very_different_shapes)
 
 static stitch_status add_product(fixture *f, const char *a, const char *b) {
   stitch_program *program;

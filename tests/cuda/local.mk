@@ -2,10 +2,20 @@ if HAVE_CUDA
 if HAVE_CRITERION
 check_PROGRAMS += tests/cuda/cuda.test
 TESTS += tests/cuda/cuda.test
-tests_cuda_cuda_test_SOURCES = tests/cuda/rules.c
+tests_cuda_cuda_test_SOURCES = tests/cuda/plugins.c tests/cuda/rules.c tests/registry/stage.c
 tests_cuda_cuda_test_LDADD = tests/exec/libfixtures.la $(TEST_LIBS)
+EXTRA_tests_cuda_cuda_test_DEPENDENCIES = tests/cuda/stamp.la examples/plugin/ported.so
+check_LTLIBRARIES += tests/cuda/stamp.la
+tests_cuda_stamp_la_SOURCES = tests/cuda/stamp.c
+tests_cuda_stamp_la_LDFLAGS = $(UNINSTALLED_PLUGIN_LDFLAGS)
 
-TESTS += tests/cuda/bundle.sh
+TESTS += tests/cuda/bundle.sh tests/cuda/stress.sh
 endif
 endif
-EXTRA_DIST += tests/cuda/bundle.sh
+EXTRA_DIST += tests/cuda/bundle.sh tests/cuda/stress.c tests/cuda/stress.sh
+
+# stress.sh asks for this program, in which the library too is built with ThreadSanitizer.
+.PHONY: cuda-stress
+cuda-stress: tests/cuda/stress.c tests/exec/handlers.c $(libcore_la_SOURCES) tests/exec/kernels.fatbin
+	$(AM_V_CCLD)$(COMPILE) -O0 -fsanitize=thread $(LDFLAGS) -o '$(CUDA_STRESS)' $(filter %.c,$^) \
+	  $(libcore_la_LIBADD) $(LIBS)

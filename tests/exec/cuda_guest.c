@@ -154,6 +154,50 @@ ON_CUDA(the_hosts_context_and_stream_are_used_and_left_alone) {
   close_stream(f, stream);
 }
 
+typedef struct lender {
+  stitch_device *device;
+  int made, live;
+} lender;
+
+static void *lend(void *user, size_t bytes, size_t alignment) {
+  lender *pool = user;
+  void *memory;
+  OK(stitch_device_allocate(pool->device, bytes, &memory, &last_error));
+  cr_assert_eq((uintptr_t)memory % alignment, 0);
+  pool->made++;
+  pool->live++;
+  return memory;
+}
+
+static void take_back(void *user, void *memory) {
+  lender *pool = user;
+  stitch_device_free(pool->device, memory);
+  pool->live--;
+}
+
+ON_CUDA(an_arena_returns_to_the_hosts_allocator_only_after_its_last_launch) {
+  lender pool = {f->device};
+  fixture guest = *f;
+  OK(stitch_device_open(
+      "cuda", STITCH_STRUCT(stitch_device_options, .buffer_allocator = {lend, take_back, &pool}),
+      &guest.device, &last_error));
+  stitch_executable *exe = compile_one(&guest, "t.mix_staged", 0);
+  DLTensor *xs[] = {counting(f, 4, 10), counting(f, 3, 20)},
+           *ys[] = {counting(f, 4, 0), counting(f, 3, 0)};
+  for (int i = 0; i < 2; i++) { /* the second size needs a larger arena */
+    bind_both(exe, xs[i], ys[i]);
+    OK(stitch_executable_launch(exe, NULL, &last_error));
+  }
+  cr_assert(pool.made == 2 && pool.live == 2);
+  OK(stitch_executable_wait(exe, &last_error));
+  cr_assert_eq(pool.live, 1);
+  expect_counting(f, ys[0], 11);
+  expect_counting(f, ys[1], 21);
+  stitch_executable_release(exe);
+  stitch_device_release(guest.device);
+  cr_assert_eq(pool.live, 0);
+}
+
 ON_CUDA(two_devices_have_their_own_graphs_and_state) {
   fixture second = {f->registry, .is_cuda = true};
   if (stitch_device_open("cuda:1", NULL, &second.device, &last_error) != STITCH_OK)

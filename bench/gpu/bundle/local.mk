@@ -2,7 +2,7 @@ EXTRA_DIST += bench/gpu/bundle/assemble bench/gpu/bundle/run
 
 # Of a test program, the bundle runs the tests that have "cuda" in their names.
 GPU_BUNDLE = gpu-bundle
-GPU_BUNDLE_FILES = tests/blas/blas.test tests/check/verify.test tests/cuda/cuda.test \
+GPU_BUNDLE_FILES = tests/blas/blas.test tests/check/verify.test tests/cuda/cuda.test tests/cuda/stamp.la \
   tests/exec/exec.test tests/llama/step.test tests/math/math.test tests/nn/nn.test \
   tests/xla/xla.test tests/xla/libhandlers.so tests/blas/mock.la tests/blas/reference.la \
   tests/cudasim/run ffi-check examples/llama/llama examples/plugin/acme.la examples/plugin/ported.so \

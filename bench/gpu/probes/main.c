@@ -118,17 +118,30 @@ int run_and_read(CUgraphExec exec, CUdeviceptr address) {
   return value;
 }
 
+void expect_change(CUresult result, CUgraphExec exec, CUdeviceptr address, int expected) {
+  if (result != CUDA_SUCCESS) conclude(DIFFERS, "%s", result_name(result));
+  const int value = run_and_read(exec, address);
+  conclude(value == expected ? HOLDS : DIFFERS, "accepted, and the launch was %s",
+           value == expected ? "right" : "wrong");
+}
+
+CUfunction load_kernel(const char *image, const char *name) {
+  CUmodule module;
+  CUfunction function;
+  STEP(cu.ModuleLoadData(&module, image));
+  STEP(cu.ModuleGetFunction(&function, module, name));
+  return function;
+}
+
 static void start_driver(void) {
   stitch_error error;
   CUdevice device;
-  CUmodule module;
   if (stitch__driver_open(&cu, &error) != STITCH_OK) conclude(BROKEN, "%s", error.message);
   STEP(cu.DeviceGet(&device, 0));
   STEP(cu.DevicePrimaryCtxRetain(&context, device));
   STEP(cu.CtxPushCurrent(context));
   STEP(cu.StreamCreate(&stream, CU_STREAM_NON_BLOCKING));
-  STEP(cu.ModuleLoadData(&module, probe_image));
-  STEP(cu.ModuleGetFunction(&store, module, "store"));
+  store = load_kernel(probe_image, "store");
   STEP(cu.MemAlloc(&cells, CELL_COUNT * sizeof(int)));
   STEP(cu.MemsetD32Async(cells, 0, CELL_COUNT, stream));
   STEP(cu.StreamSynchronize(stream));
@@ -179,7 +192,8 @@ int main(int argc, char **argv) {
   if (argc == 2 && !strcmp(argv[1], "--driver")) return describe_driver();
   bool passed = true;
   puts("| Assumption | Stitch relies on it | Seen | Verdict |\n|---|---|---|---|");
-  for (const probe *const *list = STITCH_LIST(probe, node_probes, capture_probes, library_probes);
+  for (const probe *const *list =
+           STITCH_LIST(probe, node_probes, kernel_probes, capture_probes, library_probes);
        *list; list++)
     for (const probe *each = *list; each->assumption; each++)
       passed &= run_apart(each);

@@ -6,15 +6,6 @@ static _Noreturn void expect_result(CUresult result, CUresult expected) {
   conclude(result == expected ? HOLDS : DIFFERS, "%s", result_name(result));
 }
 
-/* A change was asked for, after which a launch should leave `expected` at the address. */
-static _Noreturn void expect_change(CUresult result, CUgraphExec exec, CUdeviceptr address,
-                                    int expected) {
-  if (result != CUDA_SUCCESS) conclude(DIFFERS, "%s", result_name(result));
-  const int value = run_and_read(exec, address);
-  conclude(value == expected ? HOLDS : DIFFERS, "accepted, and the launch was %s",
-           value == expected ? "right" : "wrong");
-}
-
 static void empty_copy(void) {
   CUgraphNode node;
   expect_result(
@@ -98,6 +89,20 @@ static void patch_copy(void) {
   CUdeviceptr from;
   STEP(cu.MemAlloc(&from, CELL_COUNT * sizeof(int)));
   grow_copy(from);
+}
+
+static void disabled_on_freed_memory(void) {
+  CUgraph graph = new_graph();
+  CUgraphNode copy, fill;
+  CUdeviceptr old;
+  STEP(cu.MemAlloc(&old, 8 << 20)); /* large, so that freeing unmaps it */
+  STEP(cu.GraphAddMemcpyNode(&copy, graph, NULL, 0, copy_params(old, old + 4, 4), context));
+  STEP(cu.GraphAddMemsetNode(&fill, graph, &copy, 1, fill_params(old, 1, 1), context));
+  add_store(graph, fill, 0, 7);
+  CUgraphExec exec = instantiate(graph);
+  STEP(cu.MemFree(old));
+  const CUresult result = cu.GraphNodeSetEnabled(exec, copy, 0);
+  expect_change(result ? result : cu.GraphNodeSetEnabled(exec, fill, 0), exec, cells, 7);
 }
 
 static CUdeviceptr pool_memory(void) {
@@ -238,6 +243,7 @@ const probe node_probes[] = {
     {"A disabled kernel takes a patch with a buffer of arguments", patch_while_disabled, true},
     {"A patch of a fill's size may be refused", resize_fill},
     {"A copy whose memory is freed takes a patch to a larger size", patch_copy, true},
+    {"A copy or fill whose memory is freed can be disabled", disabled_on_freed_memory, true},
     {"A copy takes a patch from plain memory to a pool's", patch_copy_to_pool},
     {"A fill node may write to a pool's memory", fill_pool, true},
     {"A copy node may be longer than the largest pitch", huge_copy, true},

@@ -14,7 +14,7 @@ typedef struct probe {
 } probe;
 
 /* Each list ends with a NULL assumption. */
-extern const probe node_probes[], capture_probes[], library_probes[];
+extern const probe node_probes[], kernel_probes[], capture_probes[], library_probes[];
 
 typedef enum verdict { HOLDS, DIFFERS, UNDECIDED, BROKEN } verdict;
 _Noreturn __attribute__((format(printf, 2, 3))) void conclude(verdict, const char *format, ...);
@@ -41,11 +41,14 @@ CUDA_KERNEL_NODE_PARAMS *store_params(int cell, int value);
 CUDA_MEMSET_NODE_PARAMS *fill_params(CUdeviceptr to, unsigned value, size_t count);
 CUDA_MEMCPY3D *copy_params(CUdeviceptr to, CUdeviceptr from, size_t bytes);
 
+CUfunction load_kernel(const char *image, const char *name);
 CUresult launch_store(int cell, int value);
 CUgraph new_graph(void);
 CUgraphNode add_store(CUgraph graph, CUgraphNode after, int cell, int value);
 CUgraphExec instantiate(CUgraph graph);
 /* Launches it, and reads an int. */
 int run_and_read(CUgraphExec exec, CUdeviceptr address);
+/* A change was asked for, after which a launch should leave `expected` at the address. */
+_Noreturn void expect_change(CUresult result, CUgraphExec exec, CUdeviceptr address, int expected);
 
 #endif
