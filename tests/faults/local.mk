@@ -3,7 +3,8 @@ check_PROGRAMS += tests/faults/faults.test
 TESTS += tests/faults/faults.test
 tests_faults_faults_test_SOURCES = tests/faults/aged.c tests/faults/aged.h \
   tests/faults/exact_arena.c tests/faults/faults.c tests/faults/faults.h tests/faults/hooks.c \
-  tests/faults/launches.c tests/faults/launches.h tests/faults/programs.c tests/faults/text.h
+  tests/faults/launches.c tests/faults/launches.h tests/faults/misuse.c tests/faults/programs.c \
+  tests/faults/text.h
 tests_faults_faults_test_LDADD = tests/exec/libfixtures.la $(TEST_LIBS)
 EXTRA_tests_faults_faults_test_DEPENDENCIES = examples/migration/v3/tone.la
 if HAVE_CUDA

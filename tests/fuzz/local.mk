@@ -11,7 +11,7 @@ tests_fuzz_corpus_test_LDADD = $(FUZZ_LIBS)
 
 # Only in the tree that `make fuzz` configures.
 EXTRA_PROGRAMS += tests/fuzz/fuzzer
-tests_fuzz_fuzzer_SOURCES = tests/fuzz/main.c $(FUZZ_SOURCES)
+tests_fuzz_fuzzer_SOURCES = tests/fuzz/main.c tests/fuzz/mutator.c $(FUZZ_SOURCES)
 tests_fuzz_fuzzer_LDADD = $(FUZZ_LIBS)
 tests_fuzz_fuzzer_LDFLAGS = -fsanitize=fuzzer
 endif
