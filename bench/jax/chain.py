@@ -23,6 +23,7 @@ RUNNING, COMPILING = (
     f"{verb} a chain of {CALLS:,} calls in jax.jit" for verb in ("Run", "Compile")
 )
 STITCH, TRACED, PEER = "Stitch", "Stitch, tracing the program too", "ffi_call"
+FLOOR = "one ffi_call, which is JAX's cost for any function"
 
 Step = Callable[[Any], Any]
 
@@ -31,9 +32,9 @@ def report(*fields: object) -> None:
     print(*fields, sep="\t", flush=True)
 
 
-def chain_of(step: Step) -> Step:
+def chain_of(step: Step, calls: int = CALLS) -> Step:
     def chain(x: Any) -> Any:
-        for _ in range(CALLS):
+        for _ in range(calls):
             x = step(x)
         return x
 
@@ -62,11 +63,12 @@ def contenders(x: jax.Array) -> dict[str, Callable[[], Step]]:
         STITCH: lambda: as_new(stitch_ffi.loads(text, registry=registry)),
         TRACED: lambda: as_new(traced()),
         PEER: lambda: chain_of(jax.ffi.ffi_call("add_one", x)),
+        FLOOR: lambda: chain_of(jax.ffi.ffi_call("add_one", x), 1),
     }
 
 
 def check(name: str, x: jax.Array, result: jax.Array) -> None:
-    if not np.array_equal(result, np.asarray(x) + CALLS):
+    if not np.array_equal(result, np.asarray(x) + (1 if name == FLOOR else CALLS)):
         sys.exit(f"jax: {name} gave wrong results")
 
 
@@ -82,6 +84,7 @@ def race_compiling(makers: dict[str, Callable[[], Step]], x: jax.Array) -> None:
                 report("sample", COMPILING, name, seconds * 1e3, "ms")
     report("target", COMPILING, PEER, STITCH, ">= 10")
     report("target", COMPILING, PEER, TRACED, "-")
+    report("target", COMPILING, PEER, FLOOR, "-")
 
 
 def race_running(functions: dict[str, Step], x: jax.Array) -> None:

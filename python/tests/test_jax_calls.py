@@ -1,6 +1,8 @@
 """Handlers and programs under jit: results, attributes, parameters, mutation and side effects."""
 
+import copy
 import inspect
+import pickle
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -64,6 +66,23 @@ def test_a_program_takes_names_and_parameters(draw):
     run, (x, norm, weight) = function(layer()), (draw(2, 8), draw(8), draw(4, 8))
     close(run(x, weight=weight, norm=norm, gain=3), layer_in_jax(x, norm, weight, 3))
     assert str(inspect.signature(run)) == "(x, norm, weight, *, gain=1.0)"
+    assert "x: f32[batch,8]" in run.__doc__
+
+
+def test_a_function_can_be_pickled(draw):
+    arrays, cube = (
+        (draw(2, 8), draw(8), draw(4, 8)),
+        function("acme.cube", vmap_method="sequential"),
+    )
+    run, cube = pickle.loads(pickle.dumps((function(layer()), cube)))
+    close(run(*arrays), layer_in_jax(*arrays))
+    close(cube(2.0), np.float32(8))
+    assert "stablehlo.while" in lowered(jax.vmap(cube), np.ones(2))
+
+
+def test_debug_nans_finds_a_handler():
+    with jax.debug_nans(True), pytest.raises(FloatingPointError, match="stitch_call"):
+        function("math.div")(0.0, 0.0)
 
 
 def test_a_dimension_that_no_input_has_is_a_keyword():
@@ -90,9 +109,9 @@ def test_operands_may_be_scalars_empty_transposed_or_repeated(draw):
 @pytest.mark.parametrize("dtype", ["bfloat16", "bool", "complex64", "float8_e5m2", "uint16"])
 def test_dtypes_pass_unchanged(dtype):
     x = jnp.arange(4).astype(dtype)
-    copy = function("math.copy")(x)
-    assert copy.dtype == dtype
-    assert np.asarray(copy).tobytes() == np.asarray(x).tobytes()
+    same = function("math.copy")(x)
+    assert same.dtype == dtype
+    assert np.asarray(same).tobytes() == np.asarray(x).tobytes()
 
 
 def test_wide_types_need_x64():
@@ -194,7 +213,9 @@ def test_an_unused_pure_call_is_dropped():
 def test_a_function_keeps_its_own_registry(registry):
     tone = stitch_ffi.Registry(BUILD / "examples/migration/v1/.libs/tone.so", search=False)
     assert "tone.invert" not in registry.handler_names
-    close(function("tone.invert", registry=tone)(jnp.ones(2)), -np.ones(2))
+    invert = function("tone.invert", registry=tone)
+    for each in (invert, copy.deepcopy(invert)):
+        close(each(jnp.ones(2)), -np.ones(2))
 
 
 def test_a_failure_at_run_time_has_the_handlers_message():

@@ -101,6 +101,49 @@ def test_a_call_site_goes_with_its_compiled_function(draw):
     assert not sites_of("passing")
 
 
+def long_chain(x):
+    for _ in range(301):
+        x = stitch_ffi.function("math.neg")(x)
+    return x
+
+
+def test_each_call_site_of_a_long_program_gets_an_executable(draw):
+    run, x = function(stitch_ffi.trace(long_chain, "f32[4]")), draw(4)
+    thrice = jax.jit(lambda x: run(run(run(x)))).lower(x)
+    assert "math.neg" not in thrice.as_text()  # it is compressed
+    compiled = thrice.compile()
+    close(compiled(x), -x)
+    assert [(site.clones, site.launches) for site in sites_of("long_chain")] == [(1, 1)] * 3
+
+
+def test_a_long_program_comes_back_from_jaxs_cache_on_disk(tmp_path):
+    stitch_ffi.trace(long_chain, "f32[]").save(tmp_path / "chain.json")
+    script = (
+        "import sys, jax, stitch_ffi.jax\n"
+        "jax.monitoring.register_event_listener(lambda event: print(event))\n"
+        "print(stitch_ffi.jax.function(stitch_ffi.load(sys.argv[1]))(2.0))"
+    )
+    settings = {
+        "JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache"),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+    for outcome in ("cache_misses", "cache_hits"):
+        printed = run_python("-c", script, tmp_path / "chain.json", **settings)
+        assert outcome in printed
+        assert printed.endswith("-2.0\n")
+
+
+def test_an_export_of_a_long_program_loads_where_it_was_never_lowered(tmp_path):
+    pytest.importorskip("flatbuffers")
+    run = jax.jit(function(stitch_ffi.trace(long_chain, "f32[]")))
+    (tmp_path / "chain").write_bytes(stitch_ffi.jax.export(run, platforms=["cpu"])(2.0).serialize())
+    script = (
+        "import sys, jax, stitch_ffi.jax\n"
+        "print(jax.export.deserialize(bytearray(open(sys.argv[1], 'rb').read())).call(2.0))"
+    )
+    assert run_python("-c", script, tmp_path / "chain") == "-2.0\n"
+
+
 def tone(release):
     return BUILD / "examples" / "migration" / release / ".libs" / "tone.so"
 

@@ -21,6 +21,7 @@ import stitch_ffi
 from stitch_ffi import errors
 
 P = jax.sharding.PartitionSpec
+set_mesh = getattr(jax, "set_mesh", None) or jax.sharding.use_mesh
 check_grads = functools.partial(
     pytest.importorskip("jax.test_util").check_grads, order=1, modes=["rev"]
 )
@@ -236,9 +237,32 @@ def test_shard_map_keeps_mutation_and_side_effects(draw):
 
 
 @pytest.mark.parametrize("kind", ["Auto", "Explicit"])
+def test_outside_shard_map_a_side_effect_happens_once(acme, draw, kind):
+    def traced(state, x):
+        acme.accumulate(state, x + x)
+        return acme.tick(x), -x
+
+    mesh, x = mesh_of(getattr(jax.sharding.AxisType, kind)), draw(4)
+    sharded, tick = jax.device_put(x, jax.NamedSharding(mesh, P("rows"))), function("acme.tick")
+    start = int(tick(0.0))
+    with set_mesh(mesh):
+        got = jax.jit(function(stitch_ffi.trace(traced, x, x)))(sharded, sharded)
+    close(got, (np.int32(start + 1), -x, 3 * x))
+    assert int(tick(0.0)) == start + 2
+
+
+def test_a_side_effect_needs_a_shard_map_over_all_axes(draw):
+    kinds = (jax.sharding.AxisType.Auto,) * 2
+    mesh = jax.make_mesh((1, 2), ("rows", "other"), axis_types=kinds, devices=jax.devices("cpu"))
+    specs = {"in_specs": P("rows"), "out_specs": P("rows"), "axis_names": {"rows"}}
+    with pytest.raises(errors.UnsupportedError, match="must map all axes"):
+        jax.jit(jax.shard_map(function("acme.noisy_cube"), mesh=mesh, **specs))(draw(4))
+
+
+@pytest.mark.parametrize("kind", ["Auto", "Explicit"])
 def test_outside_shard_map_a_sharded_operand_is_gathered(draw, kind):
     mesh, x = mesh_of(getattr(jax.sharding.AxisType, kind)), draw(4, 2)
     sharded, softmax = jax.device_put(x, jax.NamedSharding(mesh, P(None, "rows"))), "nn.softmax"
-    with (getattr(jax, "set_mesh", None) or jax.sharding.use_mesh)(mesh):
+    with set_mesh(mesh):
         got = jax.jit(jax.value_and_grad(lambda x: (function(softmax)(x) ** 2).sum()))(sharded)
     close(got, jax.value_and_grad(lambda x: (jax.nn.softmax(x) ** 2).sum())(x))

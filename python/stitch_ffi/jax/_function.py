@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import inspect
 import json
 import operator
 from collections.abc import Mapping, Sequence
-from typing import Any, get_args
+from typing import Any, Self, get_args
 
 import jax
 import jax.numpy as jnp
@@ -30,12 +31,11 @@ _PLACEHOLDERS = {"bool": False, "int": 0, "float": 0.0}
 
 def _type_of(array: Any, title: str) -> Type:
     """The type that JAX gives it, which may have fewer bits than it came with."""
-    try:
+    kind = None
+    with contextlib.suppress(TypeError):
         kind = jax.typeof(array)
-    except TypeError:
-        raise TypeMismatchError(
-            f"{title} got a {type(array).__name__}, expected an array"
-        ) from None
+    if not isinstance(kind, jax.core.ShapedArray):
+        raise TypeMismatchError(f"{title} got a {type(array).__name__}, expected an array")
     if not all(isinstance(size, int) for size in kind.shape):
         raise UnsupportedError(f"{title} got the symbolic shape {kind.shape}, expected fixed sizes")
     return Type(dtype_name(kind.dtype), kind.shape)
@@ -65,12 +65,14 @@ def _check_width(program: Program) -> None:
 class JaxFunction(abc.ABC):
     """What `function` returns."""
 
-    def __init__(self, name: str, doc: str, vmap_method: VmapMethod | None) -> None:
+    def __init__(
+        self, target: Function | Program, name: str, doc: str, vmap_method: VmapMethod | None
+    ) -> None:
         if vmap_method not in (None, *get_args(VmapMethod)):
             known = ", ".join(get_args(VmapMethod))
             raise InvalidArgumentError(f"vmap_method is {vmap_method!r}, expected one of {known}")
         self.__name__ = self.__qualname__ = name
-        self.__doc__, self._vmap_method = doc, vmap_method
+        self.__doc__, self._target, self._vmap_method = doc, target, vmap_method
         self._operations: dict[object, Operation] = {}
 
     @abc.abstractmethod
@@ -120,6 +122,13 @@ class JaxFunction(abc.ABC):
         _check_width(program)
         return remember(self._operations, key, Operation.of(program, traced, self._vmap_method))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._target, self._vmap_method)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        """Models get copied with their functions, which must keep their registries."""
+        return self
+
     def __repr__(self) -> str:
         return f"<stitch_ffi.jax function {self.__name__}>"
 
@@ -127,7 +136,7 @@ class JaxFunction(abc.ABC):
 class HandlerFunction(JaxFunction):
     def __init__(self, function: Function, vmap_method: VmapMethod | None) -> None:
         handler = function.handler
-        super().__init__(handler.name, handler.docstring, vmap_method)
+        super().__init__(function, handler.name, handler.docstring, vmap_method)
         self.__signature__, self._function = handler.signature, function
         self._parameters = {each.name: each.type for each in handler.attributes if each.parameter}
 
@@ -148,7 +157,7 @@ class HandlerFunction(JaxFunction):
 
 class ProgramFunction(JaxFunction):
     def __init__(self, program: Program, vmap_method: VmapMethod | None) -> None:
-        super().__init__(program.name, _describe(program), vmap_method)
+        super().__init__(program, program.name, _describe(program), vmap_method)
         self._source = program
         keywords = {**program.params, **{name: program.dims[name] for name in program.free_dims}}
         names = unique_names([*(port.name for port in program.inputs), *keywords], reserved=())

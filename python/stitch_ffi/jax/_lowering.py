@@ -17,6 +17,7 @@ from .._scope import merge_pairs
 from ..errors import Error
 from ._loading import TARGET, pack, plan_ahead, registry_key
 from ._operation import Operation, under_metadata
+from ._sharding import placement_of_effect
 
 _ARENA_ALIGNMENT = 256  # XLA promises less, so the handler may have to skip some bytes
 
@@ -54,38 +55,45 @@ def _frontend_attributes(program: Program) -> dict[str, str]:
     }
 
 
+def _config(operation: Operation, arena: int) -> dict[str, Any]:
+    ir, params = mlir.ir, [*operation.program.params]
+    return {
+        "program": ir.StringAttr.get(pack(operation)),
+        "name": ir.StringAttr.get(operation.name),
+        "registry": ir.StringAttr.get(registry_key(operation.registry)),
+        "traced": ir.DenseI64ArrayAttr.get([params.index(name) for name in operation.traced]),
+        "arena": mlir.i64_attr(arena),
+    }
+
+
 def lower(
     platform: str, effect: object, ctx: Any, *args: Any, operation: Operation
 ) -> Sequence[Any]:
-    ir, count = mlir.ir, len(operation.results)
     if scope := merge_pairs({}, (ctx.jaxpr_eqn_ctx and ctx.jaxpr_eqn_ctx.xla_metadata) or {}):
         operation = Operation.of(under_metadata(operation.program, scope), operation.traced, None)
-    program = operation.program
+    program, count = operation.program, len(operation.results)
     operands, avals_in, avals_out = [*args], [*ctx.avals_in], [*ctx.avals_out]
+    attributes = {}
     if arena_bytes := _arena_bytes(program, platform):
         avals_out.append(jax.core.ShapedArray((arena_bytes + _ARENA_ALIGNMENT,), np.uint8))
     if operation.has_side_effects:
         operands.append(ctx.tokens_in.get(effect))
         avals_in.append(abstract_token)
         avals_out.append(abstract_token)
-    pairs = {key: ir.StringAttr.get(value) for key, value in _frontend_attributes(program).items()}
-    params = [*program.params]
-    config = {
-        "program": ir.StringAttr.get(pack(operation)),
-        "name": ir.StringAttr.get(operation.name),
-        "registry": ir.StringAttr.get(registry_key(operation.registry)),
-        "traced": ir.DenseI64ArrayAttr.get([params.index(name) for name in operation.traced]),
-        "arena": mlir.i64_attr(count if arena_bytes else -1),
-    }
+        context = ctx.module_context.axis_context
+        attributes = placement_of_effect(context, operation.name, len(avals_out))
+    if pairs := _frontend_attributes(program):
+        texts = {key: mlir.ir.StringAttr.get(value) for key, value in pairs.items()}
+        attributes["mhlo.frontend_attributes"] = mlir.ir.DictAttr.get(texts)
     results = jax.ffi.ffi_lowering(
         TARGET,
-        backend_config=config,
+        backend_config=_config(operation, count if arena_bytes else -1),
         has_side_effect=operation.has_side_effects,
         operand_output_aliases={
             operand: result
             for result, operand in enumerate(operation.mutated, len(program.outputs))
         },
-        extra_attributes={"mhlo.frontend_attributes": ir.DictAttr.get(pairs)} if pairs else None,
+        extra_attributes=attributes,
     )(ctx.replace(avals_in=avals_in, avals_out=avals_out), *operands)
     if operation.has_side_effects:
         ctx.set_tokens_out(ctx.tokens_in.update_tokens(mlir.TokenSet({effect: results[-1]})))

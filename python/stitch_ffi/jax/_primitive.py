@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
-from jax._src import effects  # the only way to declare an effect that keeps its order
+from jax._src import dispatch, effects  # no public way gives an eager call or an ordered effect
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
@@ -43,16 +43,6 @@ def _types(*args: Any, operation: Operation) -> tuple[list[Any], set[object]]:
         for dtype, shape in (port.type for port in operation.results)
     ]
     return results, {_EFFECT} if operation.has_side_effects else set()
-
-
-@functools.partial(jax.jit, static_argnames="operation")
-def _compiled(*args: Any, operation: Operation) -> Any:
-    return call_p.bind(*args, operation=operation)
-
-
-def _evaluate(*args: Any, operation: Operation) -> Any:
-    with jax.disable_jit(False):
-        return _compiled(*args, operation=operation)
 
 
 def _has_sequential_call(operation: Operation, mapped: Sequence[bool]) -> bool:
@@ -128,7 +118,7 @@ def _register() -> None:
         effects.custom_derivatives_allowed_effects,
     ):
         allowed.add_type(StitchEffect)
-    call_p.def_impl(_evaluate)
+    call_p.def_impl(functools.partial(dispatch.apply_primitive, call_p))
     call_p.def_effectful_abstract_eval(_types)
     batching.primitive_batchers[call_p] = _batch
     for platform in ("cpu", "cuda"):

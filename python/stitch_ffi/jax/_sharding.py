@@ -1,4 +1,4 @@
-"""Giving all arguments of a call one place in a mesh. JAX has renamed these parts over time."""
+"""Giving a call and its arguments one place in a mesh. JAX has renamed these parts over time."""
 
 from __future__ import annotations
 
@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+from jax.interpreters import mlir
+
+from ..errors import UnsupportedError
 
 
 def _varying_axes(array: Any) -> frozenset[str]:
@@ -36,3 +39,20 @@ def aligned(args: Sequence[Any]) -> list[Any]:
     axes = [_varying_axes(arg) for arg in args]
     every = frozenset[str]().union(*axes)
     return [_vary(_whole(arg), every - own) for arg, own in zip(args, axes, strict=True)]
+
+
+def placement_of_effect(context: Any, name: str, results: int) -> dict[str, Any]:
+    """The attributes of a call with side effects, which XLA will not place by itself. It runs for
+    each shard in `shard_map`, and elsewhere once, on the first device."""
+    if isinstance(context, mlir.SPMDAxisContext):
+        sizes = context.mesh.shape
+        if any(size > 1 and axis not in context.manual_axes for axis, size in sizes.items()):
+            raise UnsupportedError(
+                f"{name} has side effects, so a shard_map around it must map all axes of its mesh"
+            )
+    if not isinstance(context, mlir.ShardingContext) or context.num_devices == 1:
+        return {}
+    if not getattr(jax.config, "jax_use_shardy_partitioner", True):
+        return {"mhlo.sharding": mlir.ir.StringAttr.get("{maximal device=0}")}
+    each = ", ".join(["<mesh<[], device_ids=[0]>, []>"] * results)
+    return {"sdy.sharding": mlir.ir.Attribute.parse(f"#sdy.sharding_per_value<[{each}]>")}
