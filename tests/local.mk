@@ -21,5 +21,6 @@ EXTRA_DIST += tests/coverage
 .PHONY: lint lint-native
 lint: lint-native
 lint-native: all
-	$(srcdir)/tests/lint $(abs_srcdir) $(DEFS) -I. $(AM_CPPFLAGS) $(CPPFLAGS) $(PYTHON_CPPFLAGS) $(OPENBLAS_CFLAGS)
-EXTRA_DIST += tests/lint
+	$(srcdir)/tests/lint $(abs_srcdir) $(DEFS) -I. $(AM_CPPFLAGS) $(CPPFLAGS) $(PYTHON_CPPFLAGS) \
+	  $(OPENBLAS_CFLAGS) $(patsubst %/include,-isystem %/include/cccl,$(filter %/include,$(CUDA_CPPFLAGS)))
+EXTRA_DIST += tests/lint tests/lint-cuda.h

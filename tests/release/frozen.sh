@@ -17,7 +17,7 @@ test_a_host_and_a_plugin_of_the_first_release_run() {
 # Prints a C program that shows each offset, constant and frozen size of the first release.
 layout_program() {
   echo '#include <stitch/stitch.h>'
-  echo '#define SHOW(value) printf("%s = %lld\n", #value, (long long)(value));'
+  printf '%s\n' '#define SHOW(value) printf("%s = %lld\n", #value, (long long)(value));'
   echo 'int main(void) {'
   cat "$frozen"/stitch/*.h | awk '
     /^(typedef )?struct stitch_[a-z_]+ \{/ { type = $(NF - 1); sized = 0; next }

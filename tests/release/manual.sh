@@ -3,7 +3,10 @@
 # shellcheck source=tests/runner/tap.sh
 . "$STITCH_SOURCE_DIR/tests/runner/tap.sh"
 
-c_blocks() { sed -n '/^```c$/,/^```$/{/^```/!p}' "$STITCH_SOURCE_DIR/$1"; }
+blocks() { # LANGUAGE PAGE
+  local fence=$'\x60\x60\x60'
+  sed -n "/^$fence$1\$/,/^$fence\$/{/^$fence/!p}" "$STITCH_SOURCE_DIR/$2"
+}
 
 test_the_code_of_the_embedding_page_runs() {
   cat >page.c <<END
@@ -12,7 +15,7 @@ test_the_code_of_the_embedding_page_runs() {
 #include <string.h>
 #define CHECK(call) if ((call) != STITCH_OK) return puts(error.message), 1
 int main(void) {
-$(c_blocks docs/embedding.md)
+$(blocks c docs/embedding.md)
 return puts("reached the end") < 0;
 }
 END
@@ -23,7 +26,7 @@ END
 }
 
 test_the_plugin_of_the_readme_is_the_tested_one() {
-  diff <(c_blocks README.md) "$STITCH_SOURCE_DIR/examples/plugin/minimal.c"
+  diff <(blocks c README.md) "$STITCH_SOURCE_DIR/examples/plugin/minimal.c"
 }
 
 test_every_link_leads_to_a_file_and_the_readme_lists_every_page() {
