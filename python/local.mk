@@ -12,8 +12,9 @@ PYTHON_MODULES = python/stitch_ffi/py.typed python/stitch_ffi/_core.pyi \
   python/stitch_ffi/transforms/_sizes.py python/stitch_ffi/torch/__init__.py \
   python/stitch_ffi/torch/_fake.py python/stitch_ffi/torch/_operator.py \
   python/stitch_ffi/torch/_recipe.py python/stitch_ffi/torch/_rules.py \
-  python/stitch_ffi/torch/_schema.py
+  python/stitch_ffi/torch/_schema.py python/stitch_ffi/torch/_definition.py
 PYTHON_TESTS = python/tests/test_functions.py python/tests/producer.py \
+  python/tests/test_docs.py python/tests/test_everywhere.py python/tests/test_objects.py \
   python/tests/test_llama.py python/tests/test_cuda.py python/tests/test_programs.py python/tests/test_tensors.py \
   python/tests/test_torch.py python/tests/test_transforms.py
 PYTHON_EXTENSIONS = python/stitch_ffi/_core.la

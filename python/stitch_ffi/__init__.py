@@ -9,8 +9,8 @@
 `stitch_ffi.jax` and `stitch_ffi.torch` make them operations of those frameworks.
 """
 
-import importlib
-from types import ModuleType
+import importlib as _importlib
+from typing import Any as _Any
 
 from . import _core, _hooks, errors
 from ._device import Array, Device, to_device
@@ -73,8 +73,8 @@ def get_library_dir() -> str:
     return str(_PACKAGE / "lib")
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> _Any:
     """Imports a framework only for those who use it."""
     if name in ("jax", "torch", "transforms", "xla"):
-        return importlib.import_module(f"{__name__}.{name}")
+        return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
-from collections.abc import Sequence
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from . import _core
 
@@ -16,6 +17,16 @@ def called_directly(cls: type[_T]) -> type[_T]:
     fast = _core.with_vectorcall(cls)
     fast.__name__, fast.__qualname__, fast.__doc__ = cls.__name__, cls.__qualname__, cls.__doc__
     return fast
+
+
+class signature_property:
+    """A `__signature__` of instances. A property would also hide that of their class."""
+
+    def __init__(self, compute: Callable[[Any], inspect.Signature]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: object, owner: type | None = None) -> inspect.Signature | None:
+        return None if instance is None else self._compute(instance)
 
 
 def describe_signature(

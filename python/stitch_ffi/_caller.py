@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from . import _core
-from ._device import DL_CPU, DL_CUDA, DL_CUDA_HOST, DL_CUDA_MANAGED, Array, Device, as_device
+from ._device import Array, Device, as_device
 from ._frameworks import NUMPY, Framework, framework_of
 from ._types import Type
 from .errors import InvalidArgumentError, TypeMismatchError
@@ -26,19 +26,10 @@ class Ending(enum.IntEnum):
     HOLD = 2  # by references, on a stream that the caller named
 
 
-def _gpu_of(array: Any) -> int | None:
-    if not hasattr(array, "__dlpack_device__"):
-        return None
-    kind, ordinal = array.__dlpack_device__()
-    if kind not in (DL_CPU, DL_CUDA, DL_CUDA_HOST, DL_CUDA_MANAGED):
-        raise InvalidArgumentError(f"an array is on a DLPack device of type {int(kind)}")
-    return int(ordinal) if kind in (DL_CUDA, DL_CUDA_MANAGED) else None
-
-
 def device_of(arrays: list[Any]) -> Device:
     """The first GPU that has one of the arrays, or else the CPU."""
     for array in arrays:
-        if (ordinal := _gpu_of(array)) is not None:
+        if (ordinal := framework_of(array).gpu_of(array)) is not None:
             return as_device(f"cuda:{ordinal}")
     return as_device("cpu")
 
@@ -61,7 +52,7 @@ def _gather(address: int, wanted: Type, strides: tuple[int, ...], device: Device
     span = np.empty(sum(map(abs, reaches)) + element, np.uint8)
     _core.copy(device.handle, span.ctypes.data, address - before, span.nbytes)
     copy = Array(wanted, device)
-    copy.write(as_strided(span[before:], (*wanted.shape, element), (*steps, 1)))
+    copy._write_bytes(as_strided(span[before:], (*wanted.shape, element), (*steps, 1)))
     return copy
 
 
@@ -94,13 +85,17 @@ class Caller:
         if isinstance(array, np.generic):
             return np.array(array).__dlpack__(), True
         if not hasattr(array, "__dlpack__"):
-            raise TypeMismatchError(f"{name} is of type {type(array).__name__}, expected an array")
-        stream = None if _gpu_of(array) is None else self.stream or _LEGACY_STREAM
+            hint = " or a NumPy scalar" if isinstance(array, int | float | complex) else ""
+            kind = type(array).__name__
+            raise TypeMismatchError(f"{name} is of type {kind}, expected an array{hint}")
+        framework = framework_of(array)
+        array, read_only = framework.exportable(array, name)
+        stream = None if framework.gpu_of(array) is None else self.stream or _LEGACY_STREAM
         try:
             capsule = array.__dlpack__(stream=stream, max_version=(1, 0))
         except TypeError:  # a producer from before DLPack 1.0
             capsule = array.__dlpack__(stream=stream)
-        return capsule, framework_of(array).immutable
+        return capsule, read_only
 
     def compact(
         self, array: Any, address: int, wanted: tuple[str, Any], strides: tuple[int, ...]
@@ -108,7 +103,7 @@ class Caller:
         copy = framework_of(array).compact(array)
         if copy is not None:
             return copy
-        if _gpu_of(array) is not None:
+        if framework_of(array).gpu_of(array) is not None:
             array.__dlpack__(stream=_LEGACY_STREAM)  # on which the device copies
         return _gather(address, Type(*wanted), strides, self.device)
 

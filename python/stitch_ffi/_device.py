@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import sys
 from typing import Any
 
 import numpy as np
 
 from . import _core
 from ._types import Type, numpy_dtype
-from .errors import InvalidArgumentError, OutOfRangeError
+from .errors import InvalidArgumentError, OutOfRangeError, TypeMismatchError
 
 DL_CPU, DL_CUDA, DL_CUDA_HOST, DL_CUDA_MANAGED = 1, 2, 3, 13
 
@@ -23,33 +24,41 @@ class Device:
     def __init__(self, name: str = "cpu", *, threads: int | None = None) -> None:
         if threads is not None and threads < 1:
             raise OutOfRangeError(f"threads is {threads}, expected at least 1")
+        self._asked = name, threads
         self.handle, kind, self.ordinal, self.threads = _core.open_device(name, threads or 0)
         self.is_cuda = kind == DL_CUDA
         self.name = f"cuda:{self.ordinal}" if self.is_cuda else "cpu"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        name, threads = self._asked
+        if _shared.get(name) is self:
+            return as_device, (name,)
+        return functools.partial(Device, name, threads=threads), ()
+
     def __repr__(self) -> str:
-        return f"Device({self.name!r})"
+        threads = "" if self.is_cuda else f", threads={self.threads}"
+        return f"Device({self.name!r}{threads})"
 
 
-_shared_device = functools.cache(Device)
+_shared: dict[str, Device] = {}
 
 
 def as_device(device: Device | str) -> Device:
     if isinstance(device, Device):
         return device
-    name = str(device)
-    return _shared_device("cuda:0" if name == "cuda" else name)
+    name = "cuda:0" if str(device) == "cuda" else str(device)
+    return _shared.get(name) or _shared.setdefault(name, Device(name))
 
 
 class Array:
     """Compact memory on a device, which any framework can take with `from_dlpack`."""
 
-    def __init__(self, type: Type, device: Device | str = "cpu") -> None:  # noqa: A002
+    def __init__(self, type: Type, device: Device | str = "cpu") -> None:
         """Leaves the content undefined."""
-        if min(type.shape, default=0) < 0:
-            raise InvalidArgumentError(f"{type} has a negative size")
-        self.type, self.device = type, as_device(device)
-        self._buffer, self.address = _core.allocate(self.device.handle, type.nbytes)
+        self.type, self.device = Type.of(type), as_device(device)
+        if min(self.shape, default=0) < 0 or self.type.nbytes > sys.maxsize:
+            raise OutOfRangeError(f"no array can have the shape of {self.type}")
+        self._buffer, self.address = _core.allocate(self.device.handle, self.type.nbytes)
 
     @property
     def dtype(self) -> str:
@@ -66,11 +75,22 @@ class Array:
         return host
 
     def write(self, host: np.ndarray[Any, Any]) -> None:
-        """Replaces the content with as many bytes from the host."""
-        if host.nbytes != self.type.nbytes:
-            raise InvalidArgumentError(f"got {host.nbytes} bytes for an array of {self.type}")
-        host = np.require(host, requirements="C")
+        """Replaces the content with that of a NumPy array of the same type."""
+        if Type.of(host) != self.type:
+            raise TypeMismatchError(f"got {Type.of(host)}, expected {self.type}")
+        self._write_bytes(host)
+
+    def _write_bytes(self, host: np.ndarray[Any, Any]) -> None:
+        host = np.ascontiguousarray(host)
         _core.copy(self.device.handle, self.address, host.ctypes.data, host.nbytes)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        if copy is False:
+            raise InvalidArgumentError("only from_dlpack takes a stitch_ffi.Array with no copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return to_device, (self.numpy(), self.device)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return DL_CUDA if self.device.is_cuda else DL_CPU, self.device.ordinal
@@ -95,6 +115,8 @@ class Array:
 
 def to_device(host: np.ndarray[Any, Any], device: Device | str) -> Array:
     """A copy of a NumPy array on a device."""
+    if isinstance(host, Type):
+        raise TypeMismatchError(f"got the Type {host}, expected an array")
     array = Array(Type.of(host), device)
     array.write(host)
     return array

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
+import keyword
+from collections.abc import Container, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from . import _core
-from ._callable import called_directly, describe_signature
+from ._callable import called_directly, describe_signature, signature_property
 from ._device import Device
 from ._handler import unique_names
 from ._hooks import refuse_keyword
@@ -17,6 +18,23 @@ if TYPE_CHECKING:
     from ._program import Program
 
 _SUMMED_STATS = ("launches", "records", "updates", "node_updates", "rebuilds")
+
+
+def _argument_names(program: Program, inputs: list[str]) -> list[str]:
+    names = [*inputs, *program.params, *program.free_dims, "out", "stream"]
+    return unique_names(names, reserved=())
+
+
+def call_signature(program: Program, bound: Container[str] = ()) -> inspect.Signature:
+    make, defaults = inspect.Parameter, {**program.dims, **program.params}
+    inputs = [each.name for each in program.inputs if each.name not in bound]
+    names = _argument_names(program, inputs)
+    if not all(name.isidentifier() and not keyword.iskeyword(name) for name in names):
+        return inspect.signature(lambda *args, **kwargs: None)
+    return inspect.Signature(
+        [make(name, make.POSITIONAL_OR_KEYWORD) for name in names[: len(inputs)]]
+        + [make(key, make.KEYWORD_ONLY, default=defaults.get(key)) for key in names[len(inputs) :]]
+    )
 
 
 @called_directly
@@ -32,7 +50,6 @@ class Executable(_core.Executable):
     device: Device
     _flags: int
     _bound: Mapping[str, object]
-    _names: tuple[list[str], list[str]]
 
     def __new__(
         cls, program: Program, device: Device, flags: int, bound: Mapping[str, object]
@@ -43,21 +60,19 @@ class Executable(_core.Executable):
             refuse_keyword(title, name, indices)
         free = [name for name in indices if name not in bound]
         dims = {name: list(program.dims).index(name) for name in program.free_dims}
-        names = unique_names([*free, *program.params, *dims, "out", "stream"], reserved=())
         self = super().__new__(
             cls,
             program.handle,
             device.handle,
             device if device.is_cuda else None,
             flags,
-            describe_signature(title, [*names, None], len(free)),
+            describe_signature(title, [*_argument_names(program, free), None], len(free)),
             tuple(indices[name] for name in (*free, *bound)),
             tuple(dims.values()),
             describe_signature(title, [*bound, None, None, None], len(bound)),
             tuple(bound.values()),
         )
         self.program, self.device, self._flags, self._bound = program, device, flags, bound
-        self._names = names[: len(free)], names[len(free) :]
         return self
 
     def bind(self, /, **inputs: object) -> Executable:
@@ -75,17 +90,12 @@ class Executable(_core.Executable):
             raise BusyError("the executable has no statistics while it runs")
         return clones[0] | {key: sum(each[key] for each in clones) for key in _SUMMED_STATS}
 
-    @property
+    @signature_property
     def __signature__(self) -> inspect.Signature:
-        make, (inputs, keywords) = inspect.Parameter, self._names
-        defaults = {**self.program.dims, **self.program.params}
-        if not all(name.isidentifier() for name in inputs + keywords):
-            return inspect.signature(lambda *args, **kwargs: None)
-        names = iter(unique_names(inputs + keywords))
-        return inspect.Signature(
-            [make(next(names), make.POSITIONAL_OR_KEYWORD) for _ in inputs]
-            + [make(next(names), make.KEYWORD_ONLY, default=defaults.get(key)) for key in keywords]
-        )
+        return call_signature(self.program, self._bound)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Executable, (self.program, self.device, self._flags, self._bound)
 
     def __repr__(self) -> str:
         return f"<stitch_ffi.Executable of {self.program.name} on {self.device.name}>"

@@ -7,14 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from ._device import Array, Device
+from ._device import DL_CPU, DL_CUDA, DL_CUDA_HOST, DL_CUDA_MANAGED, Array, Device
 from ._types import Type, numpy_dtype
+from .errors import InvalidArgumentError, UnsupportedError
 
 
 class Framework:
     """Any producer of DLPack. Its results start as Arrays, and become its own if it says how."""
 
-    immutable = False
+    def gpu_of(self, array: Any) -> int | None:
+        if not hasattr(array, "__dlpack_device__"):
+            return None
+        kind, ordinal = map(int, array.__dlpack_device__())
+        if kind not in (DL_CPU, DL_CUDA, DL_CUDA_HOST, DL_CUDA_MANAGED):
+            raise InvalidArgumentError(f"an array is on a DLPack device of type {kind}")
+        return ordinal if kind in (DL_CUDA, DL_CUDA_MANAGED) else None
+
+    def exportable(self, array: Any, name: str) -> tuple[Any, bool]:
+        """What DLPack can describe, and whether it must not be written whatever DLPack says."""
+        return array, False
 
     def empty(self, wanted: Type, device: Device) -> Any:
         return Array(wanted, device)
@@ -48,10 +59,29 @@ class _NumPy(Framework):
 
 
 class _Jax(Framework):
-    immutable = True
+    def exportable(self, array: Any, name: str) -> tuple[Any, bool]:
+        return array, True
 
 
 class _Torch(Framework):
+    def gpu_of(self, array: Any) -> int | None:
+        """Not by `__dlpack_device__`, which starts CUDA, and which torch.compile fails on."""
+        if not array.is_cpu and not array.is_cuda:
+            raise InvalidArgumentError(f"a tensor is on {array.device}, expected cpu or cuda")
+        return int(array.device.index) if array.is_cuda else None
+
+    def exportable(self, array: Any, name: str) -> tuple[Any, bool]:
+        if array.requires_grad:
+            if sys.modules["torch"].is_grad_enabled():
+                raise UnsupportedError(
+                    f"{name} requires a gradient: use stitch_ffi.torch.function, or detach it"
+                )
+            array = array.detach()
+        # A view may only note that it is negated or conjugated, which DLPack cannot say.
+        if array.is_neg() or array.is_conj():
+            return array.resolve_neg().resolve_conj(), True
+        return array, False
+
     def empty(self, wanted: Type, device: Device) -> Any:
         torch = sys.modules["torch"]
         dtype = getattr(torch, wanted.numpy_name)

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import threading
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from . import _core
-from ._callable import called_directly, describe_signature
+from ._callable import called_directly, describe_signature, signature_property
 from ._draft import Draft
 from ._handler import Handler
 from ._hooks import refuse_keyword
 from ._program import Program
-from ._registry import Registry, default_registry
+from ._registry import Registry, registry_or_default
 from ._scope import current_metadata, current_trace, merge_pairs, pair_texts
 from ._types import Type, encode_attribute
-from .errors import InvalidArgumentError, NotFoundError
+from .errors import InvalidArgumentError, NotFoundError, TypeMismatchError
 
 if TYPE_CHECKING:
     from ._caller import Caller
@@ -45,9 +46,12 @@ def type_text(spec: object) -> str:
 
 
 def _stated(results: Results) -> int | tuple[str, ...] | None:
-    if isinstance(results, str | Type):
-        results = [results]
-    return tuple(map(type_text, results)) if isinstance(results, Sequence) else results
+    if isinstance(results, int) and results < 0:
+        raise InvalidArgumentError(f"results is {results}, expected at least 0")
+    if results is None or isinstance(results, int):
+        return results
+    several = isinstance(results, Sequence) and not isinstance(results, str | Type)
+    return tuple(map(type_text, results if several else [results]))
 
 
 def _as_parameter(wanted: str, encoded: dict[str, Any]) -> object:
@@ -56,8 +60,31 @@ def _as_parameter(wanted: str, encoded: dict[str, Any]) -> object:
     return value if {kind, wanted} == {"int", "float"} and not isinstance(value, str) else encoded
 
 
+def draft_results(handler: Handler, draft: Draft, results: Results) -> list[dict[str, Any]]:
+    """Fresh names for the results of a call, with the types that were stated."""
+    if results is None and handler.needs_results:
+        needed = "their number" if handler.infers else "their types"
+        raise InvalidArgumentError(
+            f"{handler.name} does not tell its results: give {needed} as "
+            "function(..., results=), or give out="
+        )
+    results = len(handler.results) if results is None else results
+    stated = [{}] * results if isinstance(results, int) else [{"type": t} for t in results]
+    hints = [each.name for each in handler.results] or ["result"]
+    return [
+        {"name": draft.fresh(hints[min(index, len(hints) - 1)]), **more}
+        for index, more in enumerate(stated)
+    ]
+
+
 @called_directly
 class Function(_core.Function):
+    """What `function` gives. `help` of one shows its handler's operands and attributes.
+
+    The result is an array, a tuple of several, or None. `out=` supplies them, `stream=` names a
+    CUDA stream, and `device=` overrides that of the operands.
+    """
+
     handler: Handler
     registry: Registry
     results: int | tuple[str, ...] | None
@@ -73,7 +100,7 @@ class Function(_core.Function):
         results: Results = None,
         metadata: Mapping[str, object] | None = None,
     ) -> Self:
-        registry = registry or default_registry()
+        registry = registry_or_default(registry)
         handler = registry.handler(name)
         names, fixed = handler.python_names, sum(not each.variadic for each in handler.operands)
         tail = names.pop(fixed) if fixed < len(handler.operands) else None
@@ -88,7 +115,7 @@ class Function(_core.Function):
         self.__doc__ = handler.docstring
         return self
 
-    @property
+    @signature_property
     def __signature__(self) -> inspect.Signature:
         make, signature = inspect.Parameter, self.handler.signature
         ours = [
@@ -104,7 +131,8 @@ class Function(_core.Function):
         return f"<stitch_ffi.Function {self.handler.name}{self.handler.signature}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.handler.name, self.results, self.metadata)
+        options: dict[str, Any] = {"results": self.results, "metadata": self.metadata}
+        return functools.partial(function, self.handler.name, registry=self.registry, **options), ()
 
     def arguments(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
@@ -134,23 +162,6 @@ class Function(_core.Function):
             raise TypeError(f"{handler.name} is missing {', '.join(missing)}")
         return {each.name: value for each, value in pairs if value is not None}
 
-    def draft_results(self, draft: Draft, results: Results) -> list[dict[str, Any]]:
-        """Fresh names for the results of a call, with the types that were stated."""
-        handler = self.handler
-        if results is None and handler.needs_results:
-            needed = "their number" if handler.infers else "their types"
-            raise InvalidArgumentError(
-                f"{handler.name} does not tell its results: give {needed} as "
-                "function(..., results=), or give out="
-            )
-        results = len(handler.results) if results is None else results
-        stated = [{}] * results if isinstance(results, int) else [{"type": t} for t in results]
-        hints = [each.name for each in handler.results] or ["result"]
-        return [
-            {"name": draft.fresh(hints[min(index, len(hints) - 1)]), **more}
-            for index, more in enumerate(stated)
-        ]
-
     def program(
         self, types: Sequence[Type | None], attrs: Mapping[str, object], results: Results = None
     ) -> Program:
@@ -170,7 +181,9 @@ class Function(_core.Function):
                 first = _as_parameter(attribute.type, encoded[attribute.name])
                 draft.header["params"][attribute.name] = first
                 encoded[attribute.name] = {"param": attribute.name}
-        outputs = self.draft_results(draft, self.results if results is None else _stated(results))
+        outputs = draft_results(
+            handler, draft, self.results if results is None else _stated(results)
+        )
         draft.add_call(handler.name, args, outputs, encoded, merge_pairs({}, self.metadata))
         return draft.build([each["name"] for each in outputs], handler.name)
 
@@ -213,10 +226,6 @@ class Function(_core.Function):
         return variant(*args, **kwargs)
 
 
-def _restore(name: str, results: Results, metadata: Mapping[str, object]) -> Function:
-    return Function(name, results=results, metadata=metadata)
-
-
 def function(
     name: str,
     *,
@@ -236,7 +245,9 @@ class Plugin:
     """The handlers of one plugin as attributes: `Plugin("math").add(a, b)`."""
 
     def __init__(self, name: str, *, registry: Registry | None = None) -> None:
-        self._name, self._registry = name, registry or default_registry()
+        self._name, self._registry = name, registry_or_default(registry)
+        if not isinstance(name, str):
+            raise TypeMismatchError(f"got {name!r}, expected the name of a plugin")
         if not dir(self):
             self._registry.handler(f"{name}.*")  # whose error names refused files
 
@@ -253,3 +264,6 @@ class Plugin:
     def __dir__(self) -> list[str]:
         names = (name.partition(".") for name in self._registry.handler_names)
         return [name for plugin, _, name in names if plugin == self._name]
+
+    def __repr__(self) -> str:
+        return f"<stitch_ffi.Plugin {self._name}: {', '.join(dir(self))}>"

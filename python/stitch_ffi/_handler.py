@@ -66,6 +66,8 @@ class Operand:
 
 @dataclass(frozen=True)
 class Attribute:
+    """A keyword of a handler. One that is a `parameter` changes with no new graph."""
+
     name: str
     type: str
     """As in program files: bool, int, float, string, bytes, ints, floats or dict."""
@@ -86,6 +88,8 @@ class Attribute:
 
 @dataclass(frozen=True)
 class Handler:
+    """A handler's descriptor. `gradient` is the name of another handler."""
+
     name: str
     doc: str
     version: int

@@ -14,7 +14,8 @@ import numpy as np
 from ._caller import Caller
 from ._core import DTYPES
 from ._types import dtype_name, encode_attribute, numpy_dtype
-from .errors import TypeMismatchError, exception
+from .errors import TypeMismatchError
+from .errors import _exception as exception
 
 __all__ = ["Caller", "exception", "numpy_dtype"]
 

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from types import MappingProxyType
 from typing import Any, Literal
 
 from . import _core
+from ._callable import signature_property
 from ._caller import device_of
 from ._device import Device, as_device
-from ._executable import Executable
-from ._registry import Registry, StrPath, default_registry, expecting_files
+from ._executable import Executable, call_signature
+from ._registry import Registry, StrPath, encode_path, expecting_files, registry_or_default
 from ._scope import current_trace
-from ._types import Type
-from .errors import InvalidArgumentError
+from ._types import Type, shape_text
+from .errors import InvalidArgumentError, TypeMismatchError
 
 _INPUTS, _OUTPUTS, _PARAMS, _DIMS, _CALLS = range(5)
 
@@ -36,6 +39,8 @@ class Port:
 
 @dataclass(frozen=True)
 class Call:
+    """One call of a program."""
+
     handler: str
     name: str | None
     side_effects: bool
@@ -55,6 +60,9 @@ class Program:
             for name, pairs, type_, dims, flags, _, _ in _core.items(self.handle, part)
         )
 
+    def _values(self, part: int) -> Mapping[str, Any]:
+        return MappingProxyType({item[0]: item[5] for item in _core.items(self.handle, part)})
+
     @cached_property
     def inputs(self) -> tuple[Port, ...]:
         return self._ports(_INPUTS)
@@ -66,12 +74,12 @@ class Program:
     @cached_property
     def params(self) -> Mapping[str, bool | int | float]:
         """Each parameter with its first value."""
-        return {item[0]: item[5] for item in _core.items(self.handle, _PARAMS)}
+        return self._values(_PARAMS)
 
     @cached_property
     def dims(self) -> Mapping[str, int]:
         """Each dimension with its bound."""
-        return {item[0]: item[5] for item in _core.items(self.handle, _DIMS)}
+        return self._values(_DIMS)
 
     @property
     def free_dims(self) -> list[str]:
@@ -98,7 +106,7 @@ class Program:
     def save(self, path: StrPath, *, versions: Mapping[str, int] | None = None) -> None:
         """Replaces the file whole or not at all."""
         with expecting_files(os.path.dirname(path) or "."):
-            _core.write_program(self.handle, os.fsencode(path), tuple((versions or {}).items()))
+            _core.write_program(self.handle, encode_path(path), tuple((versions or {}).items()))
 
     def document(self) -> dict[str, Any]:
         """The program's file as JSON data, with every optional key at the top."""
@@ -114,7 +122,7 @@ class Program:
         small_arena: bool = False,
         strict: bool = False,
     ) -> Executable:
-        """Plans the program for a device. The options are the flags of an executable in stitch.h."""
+        """Plans the program for a device. The options are an executable's flags in stitch.h."""
         if schedule not in ("concurrent", "serial"):
             raise InvalidArgumentError(f"schedule is {schedule!r}, expected concurrent or serial")
         options = (schedule == "serial", eager, small_arena, strict)
@@ -134,29 +142,36 @@ class Program:
             self._executables[device] = twin.compile(device)
         return self._executables[device]
 
+    @signature_property
+    def __signature__(self) -> inspect.Signature:
+        return call_signature(self)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return loads, (self.dumps(),)
+        return partial(loads, self.dumps(), registry=self.registry), (), {"name": self.name}
 
     def __repr__(self) -> str:
-        inputs, outputs = (
-            ", ".join(f"{each.name}: {each.type}" for each in ports)
-            for ports in (self.inputs, self.outputs)
-        )
-        return f"<stitch_ffi.Program ({inputs}) -> ({outputs}), {len(self.calls)} calls>"
+        inputs = ", ".join(f"{each.name}: {_declared_type(each)}" for each in self.inputs)
+        outputs = ", ".join(each.name for each in self.outputs)
+        return f"<stitch_ffi.Program ({inputs}) -> ({outputs}), calls: {len(self.calls)}>"
+
+
+def _declared_type(port: Port) -> str:
+    sizes = zip(port.dims, port.type.shape, strict=True)
+    return port.type.dtype + shape_text(tuple(dim or size for dim, size in sizes))
 
 
 def load(path: StrPath, *, registry: Registry | None = None) -> Program:
     """Reads a program file, and upgrades its calls to the handlers at hand."""
-    registry = registry or default_registry()
-    if b"\0" in os.fsencode(path):
-        raise InvalidArgumentError(f"the path {path!r} has a NUL in it")
+    registry = registry_or_default(registry)
     with expecting_files(path):
-        handle = _core.read_program(registry.handle, os.fsencode(path), True)
+        handle = _core.read_program(registry.handle, encode_path(path), True)
     return Program(handle, registry, os.path.basename(path))
 
 
 def loads(text: str | bytes, *, registry: Registry | None = None) -> Program:
     """As `load`, from the text of a file."""
-    registry = registry or default_registry()
+    registry = registry_or_default(registry)
+    if not isinstance(text, str | bytes):
+        raise TypeMismatchError(f"got a {type(text).__name__}, expected the text of a program")
     data = text.encode() if isinstance(text, str) else text
     return Program(_core.read_program(registry.handle, data, False), registry)

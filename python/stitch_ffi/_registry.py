@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Self
 
 from . import _core
 from ._handler import Handler
-from .errors import MissingFileError, NotFoundError
+from .errors import InvalidArgumentError, MissingFileError, NotFoundError, TypeMismatchError
 
 StrPath = str | os.PathLike[str]
 
@@ -21,7 +23,7 @@ _FILE_STATES = ("loaded", "duplicate", "shadowed", "refused")
 
 
 def _contributed_paths() -> Iterator[str]:
-    """An entry point names a package, whose directory is meant, or a path, or a function for one."""
+    """An entry point names a package, whose directory is meant, a path, or a function for one."""
     from importlib.metadata import entry_points  # slow to import
 
     for point in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda each: each.name):
@@ -50,6 +52,12 @@ def search_path() -> list[str]:
     return [place for place in dict.fromkeys(places) if os.access(place, os.R_OK)]
 
 
+def encode_path(path: StrPath) -> bytes:
+    if b"\0" in (encoded := os.fsencode(path)):
+        raise InvalidArgumentError(f"the path {path!r} has a NUL in it")
+    return encoded
+
+
 @contextlib.contextmanager
 def expecting_files(*paths: StrPath) -> Iterator[None]:
     """Makes a missing file a FileNotFoundError too."""
@@ -63,6 +71,8 @@ def expecting_files(*paths: StrPath) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class PluginFile:
+    """What a scan made of one file."""
+
     path: str
     state: str
     """One of loaded, duplicate, shadowed and refused."""
@@ -87,19 +97,28 @@ class Registry:
         guarded: bool = False,
         allow_writable: bool = False,
     ) -> None:
-        self.paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-        self.linked = tuple(linked)
-        places = self.paths + (search_path() if search else [])
-        plugins = tuple(each for each in self.linked if not hasattr(each, "xla_address"))
-        xla = tuple(each.xla_address for each in self.linked if hasattr(each, "xla_address"))
+        named = [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
+        places = named + (search_path() if search else [])
+        self._linked = linked = tuple(linked)
+        plugins = tuple(each for each in linked if not hasattr(each, "xla_address"))
+        xla = tuple(each.xla_address for each in linked if hasattr(each, "xla_address"))
+        for each in plugins:
+            if not repr(each).startswith('<capsule object "stitch_plugin"'):
+                raise TypeMismatchError(
+                    f"linked has {each!r}, expected a capsule named stitch_plugin or an xla.Library"
+                )
         with expecting_files(*places):
             self.handle = _core.open_registry(
-                tuple(map(os.fsencode, places)), plugins, xla, guarded, allow_writable
+                tuple(map(encode_path, places)), plugins, xla, guarded, allow_writable
             )
         self._handlers: dict[str, Handler] = {}
+        options: dict[str, Any] = {"guarded": guarded, "allow_writable": allow_writable}
+        absolute = [os.path.abspath(path) for path in named]
+        self._scan_again = functools.partial(Registry, absolute, search=search, **options)
 
     @property
     def files(self) -> list[PluginFile]:
+        """All that the scan met, with the reason for each that it did not load."""
         return [
             PluginFile(path, _FILE_STATES[state], reason, tuple(handlers))
             for path, state, reason, handlers in _core.files(self.handle)
@@ -107,12 +126,34 @@ class Registry:
 
     @property
     def handler_names(self) -> list[str]:
+        """Each as `plugin.handler`, sorted."""
         return sorted(name for file in self.files for name in file.handlers)
 
     def handler(self, name: str) -> Handler:
+        """The descriptor of `plugin.handler`."""
+        if not isinstance(name, str):
+            raise TypeMismatchError(f"got {name!r}, expected the name of a handler")
         if name not in self._handlers:
             self._handlers[name] = Handler._read(_core.handler(self.handle, name))
         return self._handlers[name]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The default stands for that of the reader, who scans the paths of any other again."""
+        if self in _default:
+            return default_registry, ()
+        if self._linked:
+            raise TypeError("a Registry with linked plugins pickles only while it is the default")
+        return self._scan_again, ()
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        plugins = dict.fromkeys(name.partition(".")[0] for name in self.handler_names)
+        return f"<stitch_ffi.Registry of {', '.join(plugins) or 'no plugins'}>"
 
 
 _default: list[Registry] = []
@@ -127,7 +168,17 @@ def default_registry() -> Registry:
         return _default[0]
 
 
+def _checked(registry: object) -> Registry:
+    if not isinstance(registry, Registry):
+        raise TypeMismatchError(f"registry is {registry!r}, expected a stitch_ffi.Registry")
+    return registry
+
+
+def registry_or_default(registry: Registry | None) -> Registry:
+    return default_registry() if registry is None else _checked(registry)
+
+
 def set_default_registry(registry: Registry) -> None:
     """Functions and programs that exist already keep the registry that they have."""
     with _default_lock:
-        _default[:] = [registry]
+        _default[:] = [_checked(registry)]

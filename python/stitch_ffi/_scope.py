@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, TypeVar
 
 from . import _core
+from ._types import check_keys
 
 if TYPE_CHECKING:
     from ._trace import Trace
@@ -32,6 +33,7 @@ def entered(variable: ContextVar[_T], value: _T) -> Iterator[None]:
 
 def pair_texts(pairs: Mapping[str, object]) -> dict[str, str | None]:
     """Values become strings as in XLA's metadata, but None, which removes its key, stays."""
+    check_keys(pairs, "metadata")
     return {
         key: None if value is None else str(value).lower() if type(value) is bool else str(value)
         for key, value in pairs.items()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -11,13 +12,13 @@ import numpy as np
 
 from . import _core
 from ._draft import Draft, Step, defined_by, read_by, renamed
-from ._function import Function, type_text
+from ._function import Function, draft_results, type_text
 from ._hooks import refuse_keyword
 from ._program import Program
-from ._registry import Registry, default_registry
+from ._registry import Registry, registry_or_default
 from ._scope import current_metadata, current_trace, entered, merge_pairs, pair_texts
 from ._types import Param, Type, encode_attribute
-from .errors import InvalidArgumentError, TypeMismatchError
+from .errors import InvalidArgumentError, NotFoundError, TypeMismatchError
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,9 @@ class Value:
     def __bool__(self) -> NoReturn:
         raise TypeMismatchError(f"{self.name} has no content while its function is traced")
 
+    def __array__(self, *args: object, **kwargs: object) -> NoReturn:
+        self.__bool__()
+
 
 class Trace:
     """Each step is checked as a small program of its own, so that a mistake raises at its line."""
@@ -111,12 +115,17 @@ class Trace:
         self._roots: dict[str, str] = {}
         self._entries: dict[str, dict[str, Any]] = {}  # where each value's metadata goes
 
-    def declare(self, name: str, spec: Any) -> Any:
-        """What the traced function gets for an argument."""
+    def declare(self, name: str, spec: Any, nested: bool = False) -> Any:
+        """What the traced function gets for an argument, or for a `nested` part of one."""
         if spec is None:
             return None
         if isinstance(spec, Mapping):
-            return {key: self.declare(key, each) for key, each in spec.items()}
+            prefix = f"{name}." if nested else ""
+            return {key: self.declare(f"{prefix}{key}", each, True) for key, each in spec.items()}
+        if type(spec) in (list, tuple):
+            return type(spec)(
+                self.declare(f"{name}.{i}", each, True) for i, each in enumerate(spec)
+            )
         if isinstance(spec, int | float | np.generic):
             self._draft.header["params"][name] = encode_attribute(spec)
             return Param(name)
@@ -136,9 +145,9 @@ class Trace:
     def _name_of(self, value: object, role: str) -> str:
         if isinstance(value, Value) and value._trace is self and current_trace.get() is self:
             return value.name
-        kind = "of another trace" if isinstance(value, Value) else f"a {type(value).__name__}"
+        kind = "of another trace" if isinstance(value, Value) else f"of type {type(value).__name__}"
         raise TypeMismatchError(
-            f"{role} is {kind}; a traced function works only on its arguments and what comes of them"
+            f"{role} is {kind}; a traced function takes only its arguments and what comes of them"
         )
 
     def _stage(self, names: Sequence[str]) -> Draft:
@@ -189,11 +198,16 @@ class Trace:
 
     def call(self, function: Function, operands: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
         handler = function.handler
+        if (
+            function.registry is not self.registry
+            and handler.name not in self.registry.handler_names
+        ):
+            raise NotFoundError(f"{handler.name} is of another registry: give that one to trace")
         args = [
             None if each is None else self._name_of(each, f"{handler.name}: operand {index}")
             for index, each in enumerate(operands)
         ]
-        results = function.draft_results(self._draft, function.results)
+        results = draft_results(handler, self._draft, function.results)
         encoded = {name: encode_attribute(value) for name, value in attrs.items()}
         pairs = merge_pairs(current_metadata(), function.metadata)
         self._draft.add_call(handler.name, args, results, encoded, pairs)
@@ -260,11 +274,12 @@ def trace(
     """Calls `function` once, and makes a program of the handlers and programs that it calls.
 
     Each argument is a type such as `"f32[batch,512]"`, an example array or an `Input`, which all
-    become inputs; a number, which becomes a parameter; or a dict of those, named by their keys.
+    become inputs; a number, which becomes a parameter; or a dict, list or tuple of those.
     `dims` has the bound of each dimension. The function returns a value, a tuple of them, a dict
     that names them, or None. An input that a handler writes is declared as mutated.
     """
-    tracer = Trace(registry or default_registry(), dims or {})
+    bounds = {name: operator.index(size) for name, size in (dims or {}).items()}
+    tracer = Trace(registry_or_default(registry), bounds)
     bound = inspect.signature(function).bind(*args, **kwargs)
     for name, spec in bound.arguments.items():
         if bound.signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL:

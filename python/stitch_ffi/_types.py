@@ -7,7 +7,7 @@ import math
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -26,6 +26,8 @@ class Type(NamedTuple):
     @classmethod
     def of(cls, array: Any) -> Type:
         """The type of anything that has a `dtype` and a `shape`."""
+        if not hasattr(array, "dtype") or not hasattr(array, "shape"):
+            raise TypeMismatchError(f"got a {type(array).__name__}, expected an array or a Type")
         return cls(dtype_name(array.dtype), tuple(int(size) for size in array.shape))
 
     @property
@@ -60,7 +62,7 @@ def dtype_name(dtype: object) -> str:
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
     numpy_name = DTYPES[name][1]
-    if hasattr(np, numpy_name):
+    if numpy_name in np.sctypeDict:
         return np.dtype(numpy_name)
     try:
         return np.dtype(getattr(importlib.import_module("ml_dtypes"), numpy_name))
@@ -73,6 +75,16 @@ class Param:
     """Stands for a parameter of a program, as the value of an attribute."""
 
     name: str
+
+    def __bool__(self) -> NoReturn:
+        raise TypeMismatchError(f"the parameter {self.name} has no value while it is traced")
+
+
+def check_keys(mapping: Mapping[Any, object], role: str) -> list[str]:
+    for key in mapping:
+        if not isinstance(key, str):
+            raise TypeMismatchError(f"{role} has the key {key!r}, expected a str")
+    return list(mapping)
 
 
 def _encode_float(value: float) -> float | str:
@@ -116,7 +128,8 @@ def encode_attribute(value: object) -> dict[str, Any]:
         case list() | tuple() | range():
             return _encode_numbers(list(value))
         case Mapping():
-            return {"dict": {key: encode_attribute(value[key]) for key in sorted(value)}}
+            keys = sorted(check_keys(value, "an attribute's dict"))
+            return {"dict": {key: encode_attribute(value[key]) for key in keys}}
     raise TypeMismatchError(
         f"an attribute is a number, str, bytes, list of numbers or dict, not {type(value).__name__}"
     )

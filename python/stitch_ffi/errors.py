@@ -72,6 +72,6 @@ _BY_STATUS = dict(
 )
 
 
-def exception(status: int, message: str) -> Error:
+def _exception(status: int, message: str) -> Error:
     """The exception for a `stitch_status`."""
     return _BY_STATUS.get(status, FailedError)(message)

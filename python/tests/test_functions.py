@@ -3,7 +3,6 @@
 import gc
 import inspect
 import os
-import pickle
 import pydoc
 import sys
 import threading
@@ -108,6 +107,7 @@ def test_several_results_and_none(acme, draw):
 
 def test_results_that_the_caller_states(acme):
     assert stitch_ffi.function("acme.iota", results="f64[3]")().tolist() == [0, 1, 2]
+    assert stitch_ffi.function("acme.iota", results=np.empty(2))().tolist() == [0, 1]
     assert acme.iota(out=np.empty((1, 2), np.float32)).tolist() == [[0, 1]]
     x = np.array([3.0])
     assert np.ravel(stitch_ffi.function("acme.powers", results=3)(x)).tolist() == [3, 9, 27]
@@ -121,6 +121,20 @@ MISTAKES = [
     ("math.add(x, x, x)", TypeError, "got 3 positional arguments, expected at most 2"),
     ("math.add(x, x, a=x)", TypeError, "multiple values for 'a'"),
     ("math.add(x, [1.0])", TypeError, "b is of type list, expected an array"),
+    ("math.add(x, 1.0)", TypeError, "b is of type float, expected an array or a NumPy scalar"),
+    ("math.sum(x, axis={1: 2})", TypeError, "the key 1, expected a str"),
+    ("stitch_ffi.function('math.neg', metadata={1: 2})", TypeError, "the key 1, expected a str"),
+    ("stitch_ffi.function('math.neg', results=-1)", ValueError, "results is -1"),
+    ("stitch_ffi.function('math.neg', registry='.')", TypeError, "expected a stitch_ffi.Registry"),
+    ("stitch_ffi.function(3)", TypeError, "expected the name of a handler"),
+    ("stitch_ffi.set_default_registry(None)", TypeError, "expected a stitch_ffi.Registry"),
+    ("stitch_ffi.Registry('.\\0a')", ValueError, "has a NUL in it"),
+    ("stitch_ffi.Registry(linked=[3])", TypeError, "expected a capsule named stitch_plugin"),
+    ("stitch_ffi.loads({})", TypeError, "expected the text of a program"),
+    ("stitch_ffi.to_device([1], 'cpu')", TypeError, "got a list, expected an array"),
+    ("stitch_ffi.to_device(x, 'cpu').write(x.view('i4'))", TypeError, r"i32\[3\], expected f32"),
+    ("stitch_ffi.Array(stitch_ffi.Type('f31', ()))", TypeError, "lacks the dtype f31"),
+    ("stitch_ffi.Array(stitch_ffi.Type('u8', (2**40,) * 2))", ValueError, "no array can have"),
     ("math.add(x, x[:2])", ValueError, r"math\.add.*\[2\]"),
     ("math.add(x, x.astype('f8'))", TypeError, "f64.*expected dtype f32"),
     ("math.copy(x.astype('>f4'))", TypeError, "x has the dtype >f4"),
@@ -190,11 +204,6 @@ def test_a_trace_in_one_thread_leaves_others_alone(math, draw):
 
     assert len(stitch_ffi.trace(traced, x).calls) == 1
     assert_array_equal(seen, [-x])
-
-
-def test_a_function_pickles(draw):
-    powers = pickle.loads(pickle.dumps(stitch_ffi.function("acme.powers", results=2)))
-    assert powers(np.array(3.0)) == (3, 9)
 
 
 def resident_bytes():

@@ -165,6 +165,19 @@ def test_views_operators_and_dicts(draw):
     assert_array_equal(same, x)
 
 
+def test_nested_arguments_are_named_by_their_path(draw):
+    def traced(pair, state):
+        first, second = state["layers"]
+        return (pair[0] - pair[1]) * first["w"] + second["w"] * state["gain"]
+
+    a, b, u, v = (draw(2) for _ in range(4))
+    state = {"layers": [{"w": u}, {"w": v}], "gain": 2.0}
+    program = trace(traced, (a, Type.of(b)), state, dims={"unused": np.int64(1)})
+    names = ["pair.0", "pair.1", "layers.0.w", "layers.1.w"]
+    assert ([each.name for each in program.inputs], program.params) == (names, {"gain": 2})
+    assert_allclose(program(a, b, u, v), (a - b) * u + 2 * v, rtol=1e-6)
+
+
 def test_outputs_can_be_named_in_any_way(draw):
     def traced(x):
         y = -x
@@ -216,8 +229,9 @@ def test_mistakes_in_a_trace_raise_at_their_line(math, draw):
             ("reshape", lambda: x.reshape(4)),
             ("compact", lambda: x[:, 1:]),
             (r"math\.slice copies", lambda: x[::2]),
-            ("operand 1 is a ndarray", lambda: x + draw(3)),
+            ("operand 1 is of type ndarray", lambda: x + draw(3)),
             ("no content", lambda: bool(x)),
+            ("no content", lambda: np.asarray(x)),
         ]:
             with pytest.raises(stitch_ffi.Error, match=message):
                 mistake()
@@ -228,6 +242,10 @@ def test_mistakes_in_a_trace_raise_at_their_line(math, draw):
         math.neg(escaped[0])
     with pytest.raises(TypeError, match="of another trace"):
         trace(lambda x: x + escaped[0], "f32[2,3]")
+    with pytest.raises(TypeError, match="the parameter on has no value"):
+        trace(lambda x, on: x if on else -x, "f32[2]", False)
+    with pytest.raises(LookupError, match=r"math\.neg is of another registry"):
+        trace(math.neg, "f32[2]", registry=stitch_ffi.Registry(search=False))
     with pytest.raises(LookupError, match="batch"):
         trace(lambda x: x, "f32[batch]")
 

@@ -92,9 +92,9 @@ def test_a_handler_that_takes_strides_gets_no_copy(acme, memory):
 
 @pytest.mark.parametrize("name", stitch_ffi._core.DTYPES)
 def test_every_dtype_passes(math, name):
-    numpy_name = stitch_ffi.Type(name, ()).numpy_name
-    package = np if hasattr(np, numpy_name) else pytest.importorskip("ml_dtypes")
-    x = np.array([[0, 1], [2, 3]]).astype(getattr(package, numpy_name))
+    if name == "bf16" or name.startswith("f8"):
+        pytest.importorskip("ml_dtypes")
+    x = np.array([[0, 1], [2, 3]]).astype(stitch_ffi.Type(name, ()).numpy_name)
     for y in math.copy(x.T), math.copy(stitch_ffi.to_device(x.T, "cpu")).numpy():
         assert y.dtype == x.dtype
         assert y.tobytes() == x.T.tobytes()

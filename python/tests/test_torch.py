@@ -1,6 +1,8 @@
 """Handlers and programs as PyTorch operators."""
 
+import copy
 import inspect
+import pickle
 
 import numpy as np
 import pytest
@@ -116,6 +118,28 @@ def test_gradcheck_with_two_results_and_batched_cotangents():
     assert_close(rows(torch.eye(3, dtype=x.dtype)), x.cos().diag())
 
 
+def test_torch_func_differentiates_and_maps(block):
+    x, g, w = (each.detach() for each in leaves("cpu", (5, 3, 8), (8,), (4, 8)))
+
+    def per_example(f):
+        loss = torch.func.grad(lambda x, g, w: f(x, g, w=w, gain=2).sum(), (1, 2))
+        return torch.vmap(loss, (0, None, None))(x, g, w)
+
+    assert_close(per_example(block), per_example(block_reference), atol=1e-4, rtol=1e-4)
+    concat, linear = function("math.concat"), function("nn.linear")
+    ours = torch.func.jacrev(lambda g: concat(g, linear(g, w)))(g)
+    assert_close(ours, torch.cat([torch.eye(8), w]))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_forward_mode_is_refused_rather_than_zero():
+    cube, exchange, x = function("acme.cube"), function("acme.exchange"), torch.arange(3.0)
+    for name, f in [("cube", cube), ("exchange", lambda y: exchange(x.clone(), y))]:
+        with pytest.raises(NotImplementedError, match=rf"acme\.{name} has no derivative in forw"):
+            torch.func.jvp(f, (x,), (x,))
+    assert_close(torch.func.jvp(lambda y: y * cube(x), (x,), (x,))[1], x**4)
+
+
 def test_a_gradient_that_does_not_exist_names_the_handler():
     (table,) = leaves("cpu", (3, 2))
     with pytest.raises(NotImplementedError, match=r"nn\.embedding has no gradient"):
@@ -130,7 +154,7 @@ def test_opcheck(case, block, device):
     plain = [each.detach() for each in leaves(device, (3,), (3,))]
     op, args, kwargs = {
         "handler": (function("nn.rms_norm"), leaves(device, (3, 8), (8,)), {"eps": 1e-3}),
-        "variadic": (function("math.concat").op, [leaves(device, (2, 3), (4, 3))], {}),
+        "variadic": (function("math.concat"), [leaves(device, (2, 3), (4, 3))], {}),
         "mutating": (function("acme.exchange"), plain, {}),
         "program": (block, leaves(device, (3, 8), (8,), (4, 8)), {"gain": 2.0}),
     }[case]
@@ -173,7 +197,7 @@ def test_mutation_and_effects_survive_inductor():
         tick(x)
         accumulate(state, x)
         accumulate(state, x)
-        return tick(x), echo(x, blob=b"\x01", config={"a": 1}, out=4)
+        return tick(x), echo(x, blob=b"\x01", config={"a": 1}, out_=4)
 
     state, x = torch.zeros(3), torch.ones(3)
     before = tick(x)
@@ -193,6 +217,7 @@ def test_mutation_is_seen_by_autograd_and_vmap(device):
     assert (old.tolist(), state.tolist()) == ([[0, 0], [1, 0], [2, 0]], [[1, 2, 3], [2, 2, 2]])
     with pytest.raises(NotImplementedError, match="mutates state"):
         torch.vmap(exchange, (None, 0))(x, state)
+    assert torch.vmap(exchange, 1)(state[:, :0], state[:, :0]).shape == (0, 2)
 
 
 def test_operators_have_names_signatures_and_stated_results():
@@ -204,6 +229,47 @@ def test_operators_have_names_signatures_and_stated_results():
     assert function("acme.iota", results="f32[2]")().tolist() == [0, 1]
     assert function("acme.powers", results=2)(torch.tensor(3.0)) == (3, 9)
     assert b"call.a=1" in bytes(function("acme.echo", metadata={"a": 1})(torch.ones(1)))
+
+
+def test_operators_are_copied_pickled_and_exported_with_a_module(block):
+    class Model(torch.nn.Module):
+        def forward(self, *xs):
+            return self.concat(self.block(*xs), self.block(*xs, gain=2.0))
+
+    model, xs = Model(), tuple(each.detach() for each in leaves("cpu", (3, 8), (8,), (4, 8)))
+    model.block, model.concat = block, function("math.concat")
+    assert pickle.loads(pickle.dumps([block, model.concat])) == [block, model.concat]
+    assert str(inspect.signature(block)) == "(x, g, w, *, gain=1.0)"
+    expected = torch.cat([block_reference(*xs), block_reference(*xs, 2)])
+    for each in copy.deepcopy(model), torch.export.export(model, xs).module():
+        assert_close(each(*xs), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_inference_mode_and_a_compiled_map(math):
+    cube, x = function("acme.cube"), torch.arange(3.0)
+    with torch.inference_mode():
+        assert_close(math.neg(cube(x + 1)), -((x + 1) ** 3))
+    assert_close(torch.compile(torch.vmap(cube), backend="aot_eager", fullgraph=True)(x), x**3)
+
+
+def test_plain_functions_meet_lazy_views_and_autograd(math, acme):
+    z = torch.tensor(1 + 2j).conj()
+    assert (math.copy(z), math.copy(z.imag)) == (1 - 2j, -2)
+    with pytest.raises(ValueError, match="read-only"):
+        acme.accumulate(z.imag, torch.tensor(1.0))
+    (x,) = leaves("cpu", (2,))
+    with pytest.raises(NotImplementedError, match=r"x requires a gradient: use stitch_ffi\.torch"):
+        math.neg(x)
+    with torch.no_grad():
+        assert_close(math.neg(x), -x)
+    with pytest.raises(ValueError, match="is on meta"):
+        math.neg(x.to("meta"))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_plain_function_breaks_the_compiled_graph_and_runs(math):
+    compiled = torch.compile(lambda x: math.neg(x + 1) * 2, backend="eager")
+    assert [compiled(torch.full([n], n / 1)).tolist() for n in (1, 2)] == [[-4], [-6, -6]]
 
 
 def test_plain_functions_take_and_give_tensors(math, acme, device):

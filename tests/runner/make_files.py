@@ -1,4 +1,4 @@
-"""Writes files/ with NumPy, ml_dtypes and safetensors, so the tests meet what those really write."""
+"""Writes files/ with NumPy, ml_dtypes and safetensors, so the tests meet what those write."""
 
 import struct
 from pathlib import Path

@@ -21,6 +21,10 @@ SOURCES: dict[str, Function | Program] = {}
 """By the name of the operator. PyTorch keeps operators for good, and so does this."""
 
 
+def label_of(source: Function | Program) -> str:
+    return source.name if isinstance(source, Program) else source.handler.name
+
+
 def encode_values(values: Mapping[str, object]) -> str:
     return json.dumps({name: encode_attribute(value) for name, value in values.items()})
 
@@ -33,7 +37,7 @@ def decode_values(text: str) -> dict[str, Any]:
 class Recipe:
     source: str
     constants: str
-    """A handler's attributes that are no parameters, or a program's dimensions that no input has."""
+    """A handler's attributes that are no parameters, or a program's `free_dims`."""
     present: tuple[bool, ...]
     """Which operands are given."""
     steps: tuple[tuple[str, tuple[bool, ...], tuple[bool, ...]], ...] = ()

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
 
 import torch
+from torch.autograd import forward_ad
 
 from .._program import Program
 from .._types import Type
+from ..errors import UnsupportedError
 from ._fake import fake_results
-from ._recipe import SOURCES, Recipe, decode_values, encode_values
+from ._recipe import SOURCES, Recipe, decode_values, encode_values, label_of
 
 Tensors = Sequence[Any]
 
@@ -64,8 +68,70 @@ def backward(ctx: Any, wrt: Sequence[bool], cotangents: Tensors) -> list[Any]:
         return [None] * len(wrt)
     # PyTorch's complex cotangents are the conjugates of a plain transpose's.
     given = [each.conj() for each, flag in zip(cotangents, of, strict=True) if flag]
-    made = iter(derived(str(ctx.recipe.then("gradient", wrt, of)), ctx.params, [*saved, *given]))
+    recipe, tensors = ctx.recipe.then("gradient", wrt, of), [*saved, *given]
+    run = functools.partial(derived, str(recipe), ctx.params)
+    if needs_transformable():
+        made = iter(transformable(run, recipe, decode_values(ctx.params), tensors))
+    else:
+        made = iter(run(tensors))
     return [next(made).conj() if flag else None for flag in wrt]
+
+
+def needs_transformable() -> bool:
+    """The gradient that `torch.library` registers serves plain autograd alone: `torch.func.grad`
+    fails on it, and forward mode takes its tangents for zero."""
+    if forward_ad._current_level >= 0:
+        return True
+    if torch.compiler.is_compiling():
+        return False
+    layers = torch._C._functorch.get_interpreter_stack() or ()
+    return any(each.key() == torch._C._functorch.TransformType.Grad for each in layers)
+
+
+def _refuse_forward_mode(label: str) -> NoReturn:
+    raise UnsupportedError(f"{label} has no derivative in forward mode")
+
+
+def refuse_tangents(label: str, tensors: Tensors) -> None:
+    if any(x is not None and forward_ad.unpack_dual(x).tangent is not None for x in tensors):
+        _refuse_forward_mode(label)
+
+
+@dataclass(frozen=True)
+class _Call:
+    run: Callable[[list[Any]], list[Any]]
+    recipe: Recipe
+    params: Mapping[str, object]
+
+
+class _Transformable(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(call: _Call, *tensors: Any) -> tuple[Any, ...]:
+        return tuple(call.run(list(tensors)))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensors) -> None:
+        remember_call(ctx, inputs[0].recipe, inputs[0].params, inputs[1:], output)
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
+        return None, *backward(ctx, ctx.needs_input_grad[1:], cotangents)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> NoReturn:
+        _refuse_forward_mode(label_of(SOURCES[ctx.recipe.source]))
+
+
+def transformable(
+    run: Callable[[list[Any]], list[Any]],
+    recipe: Recipe,
+    params: Mapping[str, object],
+    tensors: Tensors,
+) -> list[Any]:
+    """`run(tensors)`, which computes the recipe, in a form that `torch.func` differentiates."""
+    return list(_Transformable.apply(_Call(run, recipe, params), *tensors))
 
 
 def batch_first(tensors: Tensors, axes: Sequence[int | None]) -> list[Any]:

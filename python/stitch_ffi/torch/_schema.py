@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import keyword
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -44,7 +46,9 @@ class Keyword:
 
 
 def _identifiers(names: Iterable[str]) -> list[str]:
-    return unique_names(re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII) for name in names)
+    """To PyTorch, a keyword `out` is a tensor for the result."""
+    plain = (re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII) for name in names)
+    return unique_names(plain, [*keyword.kwlist, "out", "self"])
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,21 @@ class Schema:
             any(each.side_effects for each in program.calls),
         )
 
+    def signature(self, source: Function | Program) -> inspect.Signature:
+        names = [each.name for each in self.tensors + self.keywords]
+        make = inspect.Parameter
+        if isinstance(source, Function):
+            pairs = zip(names, source.handler.signature.parameters.values(), strict=True)
+            return inspect.Signature([each.replace(name=name) for name, each in pairs])
+        defaults = {**source.dims, **source.params}
+        return inspect.Signature(
+            [make(each.name, make.POSITIONAL_OR_KEYWORD) for each in self.tensors]
+            + [
+                make(key.name, make.KEYWORD_ONLY, default=defaults[key.declared_name])
+                for key in self.keywords
+            ]
+        )
+
     @property
     def mutated(self) -> list[str]:
         return [each.name for each in self.tensors if each.mutated]
@@ -119,6 +138,11 @@ class Schema:
     @property
     def is_variadic(self) -> bool:
         return bool(self.tensors) and self.tensors[-1].variadic
+
+    @property
+    def is_functional(self) -> bool:
+        """Whether PyTorch accepts a gradient for it."""
+        return bool(self.result_count) and not self.mutated
 
     def pack(self, results: Sequence[Any]) -> Any:
         return results[0] if len(results) == 1 else tuple(results) or None

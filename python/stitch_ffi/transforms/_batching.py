@@ -42,7 +42,7 @@ def _raised(axis: Mapping[str, Any]) -> dict[str, Any]:
     return {"ints": [each + (each >= 0) for each in axis["ints"]]}
 
 
-class _NeedsWholeElements(Exception):  # noqa: N818
+class _NeedsWholeElements(Exception):
     """Batching call by call would lose a mutation, so each element must run the whole program."""
 
 

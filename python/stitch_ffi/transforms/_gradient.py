@@ -128,8 +128,8 @@ def gradient(
     """The program that pulls cotangents back through `program`, which has no dimensions.
 
     `wrt` has a flag for each input, and `of` for each output; by default all that are not integers.
-    The new program takes all inputs, all outputs, and a cotangent of each output in `of`. It returns
-    a cotangent of each input in `wrt`. It computes again the intermediates that it needs.
+    The new program takes all inputs, all outputs, and a cotangent of each output in `of`. It
+    returns a cotangent of each input in `wrt`. It recomputes the intermediates that it needs.
     """
     chosen = zip(program.inputs, _chosen(program.inputs, wrt), strict=True)
     wanted = [port.name for port, flag in chosen if flag]
