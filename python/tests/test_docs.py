@@ -1,6 +1,5 @@
-"""docs/python.md: its code runs, and it has every public name."""
+"""docs/python.md and docs/jax.md: their code runs, and they have every public name."""
 
-import importlib.util
 import re
 from pathlib import Path
 
@@ -8,28 +7,38 @@ import pytest
 
 import stitch_ffi
 
-PAGE = (Path(__file__).resolve().parents[2] / "docs" / "python.md").read_text()
+DOCS = Path(__file__).resolve().parents[2] / "docs"
+PYTHON, JAX = ((DOCS / name).read_text() for name in ("python.md", "jax.md"))
 
 
-def blocks(text):
-    return re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
-
-
-@pytest.mark.parametrize("last", ["NumPy", "PyTorch"])
-def test_the_code_runs(last, tmp_path, monkeypatch):
-    if last == "PyTorch" and not importlib.util.find_spec("torch"):
-        pytest.skip("PyTorch is not installed")
+@pytest.mark.parametrize(
+    ("framework", "page"),
+    [("numpy", PYTHON.partition("\n## PyTorch")[0]), ("torch", PYTHON), ("jax", JAX)],
+    ids=["numpy", "torch", "jax"],
+)
+def test_the_code_runs(framework, page, tmp_path, monkeypatch):
+    module, names = pytest.importorskip(framework), {}
     monkeypatch.chdir(tmp_path)
-    names = {}
-    for block in blocks(PAGE if last == "PyTorch" else PAGE.partition("\n## PyTorch")[0]):
+    for block in re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
         exec(block, names)
-    assert ("torch" in names, "run" in names) == (last == "PyTorch", True)
+    assert any(value is module for value in names.values())
+    assert "program" in names
+
+
+def undocumented(page, module, *more_names):
+    quoted = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", page))))
+    names = [*module.__all__, *more_names]
+    for kind in (getattr(module, name) for name in module.__all__):
+        if isinstance(kind, type) and kind is not stitch_ffi.Error:
+            names += [*set(dir(kind)) - set(dir(tuple)), *getattr(kind, "__annotations__", ())]
+    return {name for name in names if not name.startswith("_")} - quoted
 
 
 def test_every_public_name_is_on_the_page():
-    quoted = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", PAGE))))
-    names = [*stitch_ffi.__all__, *stitch_ffi.transforms.__all__, *dir(stitch_ffi.errors)]
-    for kind in (getattr(stitch_ffi, name) for name in stitch_ffi.__all__):
-        if isinstance(kind, type) and kind is not stitch_ffi.Error:
-            names += [*set(dir(kind)) - set(dir(tuple)), *getattr(kind, "__annotations__", ())]
-    assert {name for name in names if not name.startswith("_")} - quoted == set()
+    more_names = *stitch_ffi.transforms.__all__, *dir(stitch_ffi.errors)
+    assert undocumented(PYTHON, stitch_ffi, *more_names) == set()
+
+
+def test_every_public_name_of_the_jax_adapter_is_on_its_page():
+    pytest.importorskip("jax")
+    assert undocumented(JAX, stitch_ffi.jax) == set()
