@@ -87,7 +87,7 @@ passes() {
     skip "cuBLAS and libcudart need a real driver"
   fi
   "$tool" "${@:2}" --device "$1" >stdout 2>stderr || fail "$(grep -v ^passed stdout stderr)"
-  grep -q "^passed .* on $1: .*memory results" stdout || fail "nothing ran: $(cat stdout)"
+  grep -q "^passed .* on $1: .*memory .*results" stdout || fail "nothing ran: $(cat stdout)"
 }
 
 shipped=("$build"/plugins/bundled/*.so "$build"/examples/migration/v?/.libs/tone.so
@@ -102,7 +102,7 @@ done
 test_the_handler_with_no_fault_passes_every_rule_on_the_cpu() {
   passes cpu "$broken" --only broken.sound
   holds stdout "descriptor infer upgrades round-trip" " 0 skipped" \
-    "recording memory results scratch replay rebinding alignment strides parameters resizing in-place tiles batching gradient"
+    "recording memory tiles results scratch replay rebinding alignment strides parameters resizing in-place batching gradient"
 }
 
 test_the_handler_with_no_fault_and_one_within_its_tolerance_pass_on_cuda() {
@@ -164,7 +164,7 @@ test_tap_has_a_plan_and_a_numbered_line_for_each_verdict() {
   exits 1 "$tool" "$broken" --tap --device cpu --only broken.skips_last --only broken.unknowable
   local count
   count=$(grep -cE '^(not )?ok [0-9]+ - ' stdout)
-  holds stdout "1..$count" "ok $count - " "not ok 6 - broken.skips_last on cpu, results" \
+  holds stdout "1..$count" "ok $count - " "not ok 7 - broken.skips_last on cpu, results" \
     "broken.unknowable on cpu # SKIP" "# fault:  result y is not written"
   equal "$(grep -cvE '^(not ok|ok|#|1\.\.)' stdout)" 0
 }

@@ -10,6 +10,8 @@ const rule static_rules[] = {
 const rule device_rules[] = {
     {"recording", "it can be recorded or captured, which does none of its work", check_recording},
     {"memory", "it writes only its results, mutated operands and scratch", check_memory},
+    /* Before all rules that compare runs, where a real race would put the blame on them. */
+    {"tiles", "tiles and unordered commands may run in any order", check_tiles},
     {"results", "it writes all of each result, from its operands alone", check_results},
     {"scratch", "it does not depend on what its scratch held", check_scratch},
     {"replay", "a graph gives what an eager run gives", check_replay},
@@ -19,7 +21,6 @@ const rule device_rules[] = {
     {"parameters", "a graph follows a parameter to a new value", check_parameters},
     {"resizing", "a graph follows a dimension to a new size", check_resizing},
     {"in-place", "a result may take the memory of the operand that it reuses", check_in_place},
-    {"tiles", "tiles and unordered commands may run in any order", check_tiles},
     {"platforms", "CPU and CUDA agree within the handler's tolerance", check_platforms},
     {"batching", "one batched call equals a call for each element", check_batching},
     {"gradient", "the gradient agrees with finite differences", check_gradient},

@@ -53,18 +53,28 @@ static contents run_in_order(rig *r, const sample *s, contents operands) {
   return rig_collect(r, s, operands);
 }
 
+static bool are_same(const sample *s, contents a, contents b) {
+  FOR_ALL(i, s) {
+    if (memcmp(a[i], b[i], stitch__type_bytes(&s->types[i])) != 0) return false;
+  }
+  return true;
+}
+
 static bool try_orders(checker *c, const sample *s) {
   contents operands = contents_random(c, s);
   rig *r = rig_open(c, c->device, s, GRAPH, 0);
   note_step(c, "with its tiles in order");
   contents expected = run_in_order(r, s, operands);
-  for (int is_shuffled = 0; expected && is_shuffled < 2; is_shuffled++) {
+  contents again = run_in_order(r, s, operands);
+  /* If even equal runs differ, the order is not at fault, and a later rule says what is. */
+  if (!expected || !again || !are_same(s, again, expected)) return false;
+  for (int is_shuffled = 0; is_shuffled < 2; is_shuffled++) {
     note_step(c, "with its tiles and commands %s", is_shuffled ? "shuffled" : "backwards");
     require(c, rig_prepare(r, s, operands));
     if (!run_out_of_order(r, is_shuffled)) return false;
     expect_same(c, s, rig_collect(r, s, operands), expected, "depends on their order");
   }
-  return expected != NULL;
+  return true;
 }
 
 bool check_tiles(checker *c, const sample *s) {

@@ -14,7 +14,7 @@ from .. import _jax
 from .._device import as_device
 from .._program import Program, loads
 from .._registry import Registry, default_registry
-from ..errors import exception
+from ..errors import _exception
 from ._operation import Operation
 
 TARGET = "stitch_call"
@@ -84,5 +84,5 @@ def _find_text(key: bytes, packed: bytes) -> tuple[object, bytes]:
 
 
 def register_target() -> None:
-    for platform, handler in _jax.handlers(_claim_plan, _find_text, exception).items():
+    for platform, handler in _jax.handlers(_claim_plan, _find_text, _exception).items():
         jax.ffi.register_ffi_target(TARGET, {"instantiate": handler, "execute": handler}, platform)
