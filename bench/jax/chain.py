@@ -73,7 +73,7 @@ def check(name: str, x: jax.Array, result: jax.Array) -> None:
 
 
 def race_compiling(makers: dict[str, Callable[[], Step]], x: jax.Array) -> None:
-    """From nothing, or from the text of a file, through tracing and lowering to the first result."""
+    """From nothing, or from a file's text, through tracing and lowering to the first result."""
     for round_ in range(COMPILE_ROUNDS + 1):
         for name, make in makers.items():
             start = time.perf_counter()

@@ -17,7 +17,6 @@ import numpy as np
 from huggingface_hub import snapshot_download
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
-from tokenizers.decoders import DecodeStream
 
 import stitch_ffi
 from stitch_ffi import Value
@@ -160,19 +159,27 @@ def generate(folder: Path, prompt: list[int], steps: int, device: str) -> Iterat
             yield tokens[-1]
 
 
+def open_tokenizer(file: Path) -> Any:
+    """From release 1.0 on, it must be compiled before it can encode."""
+    tokenizer: Any = Tokenizer.from_file(str(file))
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
 def stream_text(model: str, prompt: str, steps: int, device: str) -> None:
     files = ["config.json", "tokenizer.json", "model*.safetensors"]
     folder = Path(model if Path(model).is_dir() else snapshot_download(model, allow_patterns=files))
     for pattern in files:
         if not any(folder.glob(pattern)):
             raise FileNotFoundError(f"{model} has no {pattern}")
-    tokenizer = read(folder / "tokenizer.json", lambda file: Tokenizer.from_file(str(file)))
-    ids, decoder = tokenizer.encode(prompt).ids, DecodeStream(skip_special_tokens=True)
-    shown = "".join(decoder.step(tokenizer, token) or "" for token in ids)
-    for token in generate(folder, ids, steps, device):
-        print(shown + (decoder.step(tokenizer, token) or ""), end="", flush=True)
-        shown = ""
-    print(shown)
+    tokenizer = read(folder / "tokenizer.json", open_tokenizer)
+    ids, shown = [*map(int, tokenizer.encode(prompt).ids)], 0
+    for token in generate(folder, [*ids], steps, device):
+        ids.append(token)
+        text = tokenizer.decode(ids)
+        if not text.endswith("\N{REPLACEMENT CHARACTER}"):  # or more bytes of it are to come
+            print(text[shown:], end="", flush=True)
+            shown = len(text)
+    print(tokenizer.decode(ids)[shown:])
 
 
 def main() -> None:

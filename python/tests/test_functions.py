@@ -236,6 +236,7 @@ def test_many_calls_leak_nothing(math, acme, draw):
                     continue
 
     def measure():
+        gc.collect()  # or what earlier tests left may go in the meantime
         sys._clear_type_cache()  # which holds on to names, up to a limit
         counts = [sys.getrefcount(each) for each in (x, y, own, own._buffer, run, x.dtype)]
         return resident_bytes(), sys.getallocatedblocks(), counts

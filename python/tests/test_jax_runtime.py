@@ -35,7 +35,7 @@ def test_moved_buffers_cost_a_patch_and_the_arena_is_xlas(draw):
 
 
 def test_concurrent_calls_each_get_a_clone(acme_path):
-    """By default XLA puts the calls on one CPU device in a queue, which a setting at start-up prevents."""
+    """By default XLA queues the calls on one CPU device, which a setting at start-up prevents."""
     settings = {"JAX_CPU_ENABLE_ASYNC_DISPATCH": "false", "STITCH_PLUGIN_PATH": str(acme_path)}
     assert run_python(__file__, **settings) == "3 calls at once, 3 clones\n"
 

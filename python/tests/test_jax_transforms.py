@@ -237,18 +237,11 @@ def test_shard_map_keeps_mutation_and_side_effects(draw):
 
 
 @pytest.mark.parametrize("kind", ["Auto", "Explicit"])
-def test_outside_shard_map_a_side_effect_happens_once(acme, draw, kind):
-    def traced(state, x):
-        acme.accumulate(state, x + x)
-        return acme.tick(x), -x
-
-    mesh, x = mesh_of(getattr(jax.sharding.AxisType, kind)), draw(4)
-    sharded, tick = jax.device_put(x, jax.NamedSharding(mesh, P("rows"))), function("acme.tick")
-    start = int(tick(0.0))
-    with set_mesh(mesh):
-        got = jax.jit(function(stitch_ffi.trace(traced, x, x)))(sharded, sharded)
-    close(got, (np.int32(start + 1), -x, 3 * x))
-    assert int(tick(0.0)) == start + 2
+def test_outside_shard_map_a_sharded_side_effect_is_refused(draw, kind):
+    mesh = mesh_of(getattr(jax.sharding.AxisType, kind))
+    sharded = jax.device_put(draw(4), jax.NamedSharding(mesh, P("rows")))
+    with set_mesh(mesh), pytest.raises(errors.UnsupportedError, match="needs a shard_map"):
+        jax.jit(function("acme.noisy_cube"))(sharded)
 
 
 def test_a_side_effect_needs_a_shard_map_over_all_axes(draw):

@@ -32,11 +32,18 @@ def folder(model, tmp_path):
     pieces = json.loads((model / "pieces.json").read_text())
     tokenizer = tokenizers.Tokenizer(tokenizers.models.Unigram([(p, -1.0) for p in pieces], 0))
     tokenizer.add_special_tokens(pieces[:3])
-    tokenizer.post_processor = tokenizers.processors.TemplateProcessing(
-        single="start $A", special_tokens=[{"id": "start", "ids": [1], "tokens": [pieces[1]]}]
-    )
     tokenizer.decoder = tokenizers.decoders.ByteFallback()
-    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    # As JSON, because releases of `tokenizers` differ in how a template is made.
+    first, second = ({"Sequence": {"id": name, "type_id": 0}} for name in "AB")
+    start = {"SpecialToken": {"id": "start", "type_id": 0}}
+    template = {
+        "type": "TemplateProcessing",
+        "single": [start, first],
+        "pair": [start, first, second],
+        "special_tokens": {"start": {"id": "start", "ids": [1], "tokens": [pieces[1]]}},
+    }
+    saved = json.loads(tokenizer.to_str()) | {"post_processor": template}
+    (tmp_path / "tokenizer.json").write_text(json.dumps(saved))
     (tmp_path / "config.json").write_text((model / "config.json").read_text())
     (tmp_path / "model.safetensors").symlink_to(model.resolve() / "model.safetensors")
     return tmp_path

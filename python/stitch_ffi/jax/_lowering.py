@@ -17,7 +17,7 @@ from .._scope import merge_pairs
 from ..errors import Error
 from ._loading import TARGET, pack, plan_ahead, registry_key
 from ._operation import Operation, under_metadata
-from ._sharding import placement_of_effect
+from ._sharding import check_placement_of_effect
 
 _ARENA_ALIGNMENT = 256  # XLA promises less, so the handler may have to skip some bytes
 
@@ -38,7 +38,7 @@ def _arena_bytes(program: Program, platform: str) -> int:
 
 
 def _frontend_attributes(program: Program) -> dict[str, str]:
-    """Pairs that the program or all of its calls have keep their keys. Others say whose they are."""
+    """Pairs that the program or all of its calls have keep their keys. Others name their owner."""
     _, any_call_has_pairs = _jax.survey(program.handle)
     calls = [call.metadata for call in program.calls] if any_call_has_pairs else []
     shared = dict(set(calls[0].items()).intersection(*map(dict.items, calls))) if calls else {}
@@ -77,11 +77,10 @@ def lower(
     if arena_bytes := _arena_bytes(program, platform):
         avals_out.append(jax.core.ShapedArray((arena_bytes + _ARENA_ALIGNMENT,), np.uint8))
     if operation.has_side_effects:
+        check_placement_of_effect(ctx.module_context.axis_context, operation.name)
         operands.append(ctx.tokens_in.get(effect))
         avals_in.append(abstract_token)
         avals_out.append(abstract_token)
-        context = ctx.module_context.axis_context
-        attributes = placement_of_effect(context, operation.name, len(avals_out))
     if pairs := _frontend_attributes(program):
         texts = {key: mlir.ir.StringAttr.get(value) for key, value in pairs.items()}
         attributes["mhlo.frontend_attributes"] = mlir.ir.DictAttr.get(texts)

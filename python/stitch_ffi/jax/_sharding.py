@@ -41,18 +41,15 @@ def aligned(args: Sequence[Any]) -> list[Any]:
     return [_vary(_whole(arg), every - own) for arg, own in zip(args, axes, strict=True)]
 
 
-def placement_of_effect(context: Any, name: str, results: int) -> dict[str, Any]:
-    """The attributes of a call with side effects, which XLA will not place by itself. It runs for
-    each shard in `shard_map`, and elsewhere once, on the first device."""
+def check_placement_of_effect(context: Any, name: str) -> None:
+    """XLA's partitioner places no side effect, and drops a sharding that a custom call states."""
     if isinstance(context, mlir.SPMDAxisContext):
         sizes = context.mesh.shape
-        if any(size > 1 and axis not in context.manual_axes for axis, size in sizes.items()):
-            raise UnsupportedError(
-                f"{name} has side effects, so a shard_map around it must map all axes of its mesh"
-            )
-    if not isinstance(context, mlir.ShardingContext) or context.num_devices == 1:
-        return {}
-    if not getattr(jax.config, "jax_use_shardy_partitioner", True):
-        return {"mhlo.sharding": mlir.ir.StringAttr.get("{maximal device=0}")}
-    each = ", ".join(["<mesh<[], device_ids=[0]>, []>"] * results)
-    return {"sdy.sharding": mlir.ir.Attribute.parse(f"#sdy.sharding_per_value<[{each}]>")}
+        is_placed = all(size == 1 or axis in context.manual_axes for axis, size in sizes.items())
+    else:
+        is_placed = not isinstance(context, mlir.ShardingContext) or context.num_devices == 1
+    if not is_placed:
+        raise UnsupportedError(
+            f"{name} has side effects, so on several devices it needs a shard_map around it, "
+            "which must map all axes of its mesh"
+        )

@@ -20,12 +20,18 @@ class Definition:
 
     def __init__(self, name: str, source: Function | Program) -> None:
         self.name, self.source = name, source
-        is_program = isinstance(source, Program)
         self.schema = (
             Schema.of_program(source) if isinstance(source, Program) else Schema.of_function(source)
         )
         self.label = label_of(source)
-        self._spell = (lambda key: key.declared_name) if is_program else (lambda key: key.name)
+        # The schema renames some keywords that the source takes as they are.
+        keywords = self.schema.keywords
+        own_names = (
+            [key.declared_name for key in keywords]
+            if isinstance(source, Program)
+            else source.handler.python_names[len(self.schema.tensors) :]
+        )
+        self._own_names = dict(zip(keywords, own_names, strict=False))
 
     @property
     def op(self) -> Any:
@@ -50,7 +56,7 @@ class Definition:
         return Recipe(self.name, encode_values(constants), present), params, tensors
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
-        values = {self._spell(key): value for key, value in self._given(kwargs)}
+        values = {self._own_names[key]: value for key, value in self._given(kwargs)}
         with _rules.exportable(self.schema.flatten(args)) as arrays:
             written = self._compact_mutated(arrays)
             results = self.source(*arrays, **values)
