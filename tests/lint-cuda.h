@@ -11,7 +11,6 @@ extern "C" unsigned __cudaPushCallConfiguration(dim3, dim3, size_t = 0, void * =
 #else
 #define __CUDACC__
 #define __noinline__
-#define CCCL_DISABLE_CTK_COMPATIBILITY_CHECK
 #define __MATH_FUNCTIONS_H__ /* they clash with the C library's */
 #include <math.h>
 

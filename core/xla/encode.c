@@ -28,7 +28,8 @@ static stitch_status store_integer(stitch_dtype dtype, int64_t value, void *to,
   _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the low bytes come first");
   DLDataType type = stitch_dtype_to_dlpack(dtype);
   bool is_signed = type.code == kDLInt;
-  int64_t most = INT64_MAX >> STITCH__MAX(63 + is_signed - type.bits, 0);
+  int value_bits = STITCH__MAX(type.bits - is_signed, 1);
+  int64_t most = value_bits >= 63 ? INT64_MAX : (INT64_C(1) << value_bits) - 1;
   if (value > most || value < (is_signed ? -most - 1 : 0))
     return STITCH__FAIL(error, STITCH_OUT_OF_RANGE, "%" PRId64 " does not fit in %s", value,
                         stitch_dtype_name(dtype));

@@ -114,12 +114,14 @@ static PyObject *executable_new(PyTypeObject *type, PyObject *args, PyObject *Py
 
 static void executable_dealloc(PyObject *object) {
   py_executable *self = (py_executable *)object;
-  for (py_runner *each = &self->first, *next; each; each = next) {
-    next = each->next;
+  py_runner *each = &self->first;
+  do {
+    py_runner *next = each->next;
     stitch_executable_release(each->handle);
     Py_XDECREF(each->pending);
     if (each != &self->first) PyMem_Free(each);
-  }
+    each = next;
+  } while (each);
   if (self->bound) call_clear(self->bound);
   PyMem_Free(self->bound);
   PyMem_Free(self->inputs);

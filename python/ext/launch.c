@@ -48,9 +48,9 @@ static py_runner *add_runner(py_executable *self) {
 
 py_runner *claim_runner(py_executable *self) {
   py_runner *idle = &self->first;
-  while (idle && idle->busy)
+  while (idle->busy && idle->next)
     idle = idle->next;
-  if (!idle) idle = add_runner(self);
+  if (idle->busy) idle = add_runner(self);
   if (idle) idle->busy = true;
   return idle;
 }

@@ -65,6 +65,7 @@ class Caller:
         frameworks = [framework_of(array) for array in arrays]
         foreign = [pair for pair in zip(frameworks, arrays, strict=True) if pair[0] is not NUMPY]
         self._framework: Framework
+        self._like: Any
         self._framework, self._like = foreign[0] if foreign else (NUMPY, None)
         self._made: list[Array] = []
         self.stream, self.ending = 0, Ending.WAIT
@@ -83,7 +84,8 @@ class Caller:
     def export(self, array: Any, name: str) -> tuple[object, bool]:
         """A DLPack capsule, and whether the array must not be written whatever that says."""
         if isinstance(array, np.generic):
-            return np.array(array).__dlpack__(), True
+            copy: Any = np.array(array)
+            return copy.__dlpack__(), True
         if not hasattr(array, "__dlpack__"):
             hint = " or a NumPy scalar" if isinstance(array, int | float | complex) else ""
             kind = type(array).__name__

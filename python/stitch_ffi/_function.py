@@ -85,6 +85,8 @@ class Function(_core.Function):
     CUDA stream, and `device=` overrides that of the operands.
     """
 
+    __name__: str
+    __qualname__: str
     handler: Handler
     registry: Registry
     results: int | tuple[str, ...] | None

@@ -13,8 +13,8 @@ from ._core import DTYPES
 Batching = Literal["sequential", "broadcast_all", "expand_dims", "first_operand", "elementwise"]
 
 _ATTRIBUTE_TYPES = ("bool", "int", "float", "string", "bytes", "ints", "floats", "dict")
-_ANNOTATIONS = {"string": str, "bytes": bytes, "ints": tuple[int, ...], "floats": tuple[float, ...]}
-_ANNOTATIONS |= {"bool": bool, "int": int, "float": float, "dict": dict}
+_ANNOTATIONS: dict[str, object] = {"bool": bool, "int": int, "float": float, "string": str}
+_ANNOTATIONS |= {"bytes": bytes, "ints": tuple[int, ...], "floats": tuple[float, ...], "dict": dict}
 _MAX_RANK = 8
 
 

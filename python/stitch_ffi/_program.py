@@ -110,7 +110,8 @@ class Program:
 
     def document(self) -> dict[str, Any]:
         """The program's file as JSON data, with every optional key at the top."""
-        empty = {"metadata": {}, "dims": {}, "params": {}, "inputs": [], "calls": [], "outputs": []}
+        empty: dict[str, Any] = {"metadata": {}, "dims": {}, "params": {}}
+        empty |= {"inputs": [], "calls": [], "outputs": []}
         return {**empty, **json.loads(self.dumps())}
 
     def compile(

@@ -168,7 +168,8 @@ class Trace:
 
     def _note(self, step: Step) -> None:
         if "view" in step:
-            self._roots[step["view"]] = self._roots.get(step["of"], step["of"])
+            base: str = step["of"]
+            self._roots[step["view"]] = self._roots.get(base, base)
             self._entries[step["view"]] = step
             return
         step["results"] = [{"name": r} if isinstance(r, str) else r for r in step["results"]]

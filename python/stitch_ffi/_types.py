@@ -65,7 +65,8 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     if numpy_name in np.sctypeDict:
         return np.dtype(numpy_name)
     try:
-        return np.dtype(getattr(importlib.import_module("ml_dtypes"), numpy_name))
+        kind: type[np.generic] = getattr(importlib.import_module("ml_dtypes"), numpy_name)
+        return np.dtype(kind)
     except ImportError:
         raise UnsupportedError(f"NumPy has {numpy_name} only with the package ml_dtypes") from None
 

@@ -18,7 +18,8 @@ static bool replay_file(fuzz_target *target, const char *path) {
 }
 
 static void replay(fuzz_target *target, const char *name) {
-  cr_assert_eq(chdir(getenv("STITCH_SOURCE_DIR")), 0);
+  const char *source_dir = getenv("STITCH_SOURCE_DIR");
+  cr_assert(source_dir && chdir(source_dir) == 0);
   char pattern[64];
   snprintf(pattern, sizeof pattern, "tests/fuzz/corpus/%s/*", name);
   glob_t found;

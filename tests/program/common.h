@@ -27,7 +27,8 @@ static inline stitch_item item_of(const stitch_program *p, stitch_part part, siz
 /* "key=value key=value " */
 static inline const char *pairs_text(const stitch_pair *pairs) {
   static char text[256];
-  size_t used = text[0] = 0;
+  size_t used = 0;
+  text[0] = '\0';
   for (; pairs->key; pairs++)
     used += (size_t)snprintf(text + used, sizeof text - used, "%s=%s ", pairs->key, pairs->value);
   return text;

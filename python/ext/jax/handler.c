@@ -210,8 +210,11 @@ static xla_error *execute(const xla_frame *frame, platform *on) {
 /* It claims no trait. In a command buffer XLA would capture the whole graph again for each moved
  * buffer, where we patch a few nodes. */
 static xla_error *handle(const xla_frame *frame, platform *on) {
-  if (xla_answer_probe(frame, frame->api ? xla_shared_minor(frame) : XLA_OLDEST_MINOR, 0))
+  if (!frame->api) { /* only a probe comes without it */
+    xla_answer_probe(frame, XLA_OLDEST_MINOR, 0);
     return NULL;
+  }
+  if (xla_answer_probe(frame, xla_shared_minor(frame), 0)) return NULL;
   return frame->stage == XLA_INSTANTIATE ? instantiate(frame, on) : execute(frame, on);
 }
 

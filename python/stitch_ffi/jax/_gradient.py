@@ -72,4 +72,4 @@ _differentiable.defvjp(_forward, _backward, symbolic_zeros=True)
 @functools.partial(jax.jit, static_argnums=0, inline=True)
 def apply(operation: Operation, *args: Any) -> list[Any]:
     """It is jitted so that a call outside of `jit` takes JAX's fast path."""
-    return _differentiable(operation, *aligned(args))
+    return [*_differentiable(operation, *aligned(args))]

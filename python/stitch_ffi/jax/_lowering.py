@@ -41,7 +41,7 @@ def _frontend_attributes(program: Program) -> dict[str, str]:
     """Pairs that the program or all of its calls have keep their keys. Others name their owner."""
     _, any_call_has_pairs = _jax.survey(program.handle)
     calls = [call.metadata for call in program.calls] if any_call_has_pairs else []
-    shared = dict(set(calls[0].items()).intersection(*map(dict.items, calls))) if calls else {}
+    shared = dict(set.intersection(*({*pairs.items()} for pairs in calls))) if calls else {}
     plain = {**shared, **program.metadata}
     owners = {f"arg.{port.name}": port.metadata for port in program.inputs}
     owners |= {f"result.{port.name}": port.metadata for port in program.outputs}

@@ -90,7 +90,7 @@ def _loop(operation: Operation, args: Sequence[Any], mapped: Sequence[bool]) -> 
 def _needs_axis(operation: Operation) -> Sequence[int]:
     """The inputs that JAX broadcasts: each element mutates a copy of its own."""
     program = operation.program
-    rules = {program.registry.handler(call.handler).batching for call in program.calls}
+    rules: set[str] = {program.registry.handler(call.handler).batching for call in program.calls}
     rules = {operation.vmap_method} if operation.vmap_method else rules
     return range(len(program.inputs)) if rules == {"broadcast_all"} else operation.mutated
 

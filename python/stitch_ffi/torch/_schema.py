@@ -128,7 +128,7 @@ class Schema:
 
     def flatten(self, args: Sequence[Any]) -> list[Any]:
         """One entry for each operand, with None for one that is left out."""
-        padded = [*args, *[None] * (len(self.tensors) - len(args))]
+        padded: list[Any] = [*args, *[None] * (len(self.tensors) - len(args))]
         return [*padded[:-1], *padded[-1]] if self.is_variadic else padded
 
     def unflatten(self, flat: Sequence[Any]) -> tuple[Any, ...]:

@@ -64,6 +64,7 @@ struct entry_point {
 };
 
 extern struct entry_point entry_points[];
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares its argument */
 #define FOR_ENTRY_POINTS(e) for (struct entry_point *e = entry_points; (e)->name; (e)++)
 struct entry_point *entry_point_of(const char *symbol);
 

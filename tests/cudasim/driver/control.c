@@ -45,12 +45,13 @@ CUresult planted_failure(const char *name) {
   if (!planted.countdown || !starts_with(name, planted.prefix) || --planted.countdown)
     return CUDA_SUCCESS;
   struct context *context = context_current();
-  if (!context && is_sticky(planted.error)) {
+  bool sticks = is_sticky(planted.error);
+  if (sticks && !context) {
     planted.countdown = 1;
     return CUDA_SUCCESS;
   }
   planted.fired = true;
-  if (is_sticky(planted.error) && !context->error) context->error = planted.error;
+  if (sticks && !context->error) context->error = planted.error;
   return planted.error;
 }
 

@@ -141,7 +141,7 @@ typedef CUresult (*PFN_cuFuncGetParamInfo_v12040)(CUfunction, size_t, size_t *, 
   ENTRY_POINTS_OF_LATER_TOOLKITS(X)
 
 #define DECLARE_ENTRY_POINT(name, version, symbol)                                                 \
-  extern __typeof__(*(PFN_##name##_v##version)0) symbol;
+  extern __typeof__ (*(PFN_##name##_v##version)0)(symbol);
 ENTRY_POINTS(DECLARE_ENTRY_POINT)
 #pragma GCC visibility pop
 

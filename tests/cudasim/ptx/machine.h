@@ -108,7 +108,7 @@ enum serves {
 };
 
 /* The first row that has the name, serves the type and finds its flags is taken. */
-struct opcode {
+struct opcode { /* NOLINT(clang-analyzer-optin.performance.Padding): in the order of the rows */
   const char *name;
   handler_fn *run;
   uint8_t serves, fewest_operands, most_operands;
@@ -167,7 +167,7 @@ static inline bool next_lane(uint32_t rest, uint32_t *lane) {
 }
 
 #define FOR_LANES(lane, lanes)                                                                     \
-  for (uint32_t lane##_rest = (lanes), lane = 0; next_lane(lane##_rest, &(lane));                  \
+  for (uint32_t lane##_rest = (lanes), (lane) = 0; next_lane(lane##_rest, &(lane));                \
        lane##_rest &= lane##_rest - 1)
 
 static inline const uint64_t *row_of(const struct warp *warp, int32_t operand) {
