@@ -4,8 +4,10 @@
  * against neither libstitch nor CUDA.
  *
  * Growth. A struct that starts with `size` only grows at its end, and a member that one side does
- * not know counts as zero. Lists of such structs are NULL-terminated lists of pointers. The other
- * structs are plain values that never change.
+ * not know counts as zero. Whoever fills one sets `size` to its sizeof, as the macros at the end of
+ * this file do. Lists of such structs are NULL-terminated lists of pointers, and NULL is an empty
+ * list. The other structs are plain values that never change. Where a descriptor allows any dtype,
+ * that means those of the header that the plugin was built with.
  *
  * Lifetimes. A descriptor, and all that it points to, lives as long as the plugin is loaded. What a
  * hook is given belongs to the host and is valid until the hook returns.
@@ -219,9 +221,13 @@ typedef struct stitch_error_slot {
   int64_t failed, value, limit;
 } stitch_error_slot;
 
-/* One call site. Tensors have filled strides and a zero byte_offset, are aligned to their element
- * size, and may be empty. Their `data` counts only in `execute`, `record` and `update`, and the
- * last two must not read through it. */
+/* One call site. Tensors have filled strides and a zero byte_offset, are compact and row-major
+ * unless they are STITCH_STRIDED, and are aligned to their element size. Their `data` counts only
+ * in `execute`, `record` and `update`, and the last two must not read through it. Hooks run for
+ * empty tensors too, whose `data` may be NULL.
+ *
+ * Operands that are only read may overlap. A result or a mutated operand overlaps nothing else,
+ * except that a result may have the very address of the operand that it `reuses`. */
 typedef struct stitch_call {
   size_t size;
   const void *data;                /* stitch_handler.data */
@@ -247,7 +253,7 @@ typedef struct stitch_call {
 /* ---- Recording ------------------------------------------------------------------------------- */
 
 /* Runs one tile, on any thread. Tiles may run at once and in any order; two tiles of one task that
- * run at once have different workers. `args` is 16-byte aligned. */
+ * run at once have different workers. `args` is 16-byte aligned. An error fails the launch. */
 typedef stitch_status stitch_task_fn(const void *args, size_t tile, size_t worker,
                                      stitch_error *error);
 
@@ -279,8 +285,10 @@ typedef struct stitch_kernel {
 } stitch_kernel;
 
 /* Takes the commands of one call. They are numbered from 0, and each runs after the one before
- * unless `after` says otherwise. Arguments are copied at once. The first failure sticks and becomes
- * the hook's result, so a hook need not check each step. */
+ * unless `after` says otherwise. Arguments are copied at once, and compared byte by byte with those
+ * of the last recording, so stray padding costs a patch. For a resize to need no rebuild, record
+ * the same kinds of commands at every size, with no tiles or blocks where there is no work. The
+ * first failure sticks and becomes the hook's result, so a hook need not check each step. */
 typedef struct stitch_recorder stitch_recorder;
 struct stitch_recorder {
   size_t size;
@@ -329,6 +337,7 @@ struct stitch_migration {
 
 /* ---- Descriptors ----------------------------------------------------------------------------- */
 
+/* Flags of a stitch_operand. Each set of flags serves one struct, and their values overlap. */
 enum {
   STITCH_MUTATED = 1 << 0,        /* an operand that the handler writes */
   STITCH_OPTIONAL = 1 << 1,       /* may be left out */
@@ -350,7 +359,8 @@ typedef struct stitch_operand {
   const char *reuses; /* a result: the operand whose memory it may get, if their types are equal */
 } stitch_operand;
 
-/* These share no bit with an operand's, so that STITCH_OPTIONAL here is refused and not misread. */
+/* Flags of a stitch_attr_spec. With none, the attribute may be left out and gets its default. They
+ * share no bit with an operand's, so that STITCH_OPTIONAL here is refused and not misread. */
 enum {
   STITCH_REQUIRED = 1 << 16,  /* has no default */
   STITCH_PARAMETER = 1 << 17, /* a bool, integer or float that may change between launches */
@@ -364,12 +374,14 @@ typedef struct stitch_attr_spec {
   const char *doc;
 } stitch_attr_spec;
 
+/* Flags of a stitch_impl. */
 enum {
   /* A CUDA `execute` only enqueues work on call->stream, and its arguments determine that work. */
   STITCH_CAPTURABLE = 1 << 0,
 };
 
-/* A handler on one platform. One of `record` and `execute` is enough. */
+/* A handler on one platform. One of `record` and `execute` is enough. Given both, a graph uses
+ * `record`, and an eager run `execute`. */
 typedef struct stitch_impl {
   size_t size;
   /* Describes the work as commands, and does none of it. It runs again whenever a tensor or a
@@ -407,13 +419,13 @@ typedef enum stitch_batching {
   STITCH_BATCH_SEQUENTIAL = 0, /* one call for each element */
   STITCH_BATCH_BROADCAST_ALL,  /* one call; every operand gets the axis at its full size */
   STITCH_BATCH_EXPAND_DIMS,    /* one call; an operand that is not mapped gets it with size 1 */
-  /* One call if only the first operand is mapped, the others staying as they are; else sequential.
-   */
+  /* One call if only the first operand is mapped, the others staying as is; else sequential. */
   STITCH_BATCH_FIRST_OPERAND,
   /* One call; the operands broadcast as NumPy's do, so the axis goes before the longest shape. */
   STITCH_BATCH_ELEMENTWISE
 } stitch_batching;
 
+/* Flags of a stitch_handler. */
 enum {
   STITCH_SIDE_EFFECTS = 1 << 0,  /* keeps its order among calls that have them */
   STITCH_NOT_REENTRANT = 1 << 1, /* its hooks run one at a time; recorded tasks are not hooks */
@@ -437,8 +449,8 @@ typedef struct stitch_handler {
   const stitch_impl *cpu;
   const stitch_impl *cuda;
   uint64_t flags;
-  /* The handler that takes the operands, the results and a cotangent of each result, with the same
-   * attributes, and returns a cotangent of each differentiable operand. */
+  /* The handler of the same plugin that takes the operands, the results and a cotangent of each
+   * result, with the same attributes, and returns a cotangent of each differentiable operand. */
   const char *gradient;
   stitch_batching batching;
   float tolerance; /* by which CPU and CUDA results may differ, relatively; 0 for 1e-4 */
@@ -453,8 +465,8 @@ typedef struct stitch_plugin {
   size_t size;
   uint32_t abi_version;  /* of the header that it was built with */
   uint32_t abi_required; /* the oldest host that it works with; 0 for any */
-  const char *name;
-  const char *version; /* for people */
+  const char *name;      /* with no dot */
+  const char *version;   /* for people */
   const char *doc;
   const stitch_handler *const *handlers;
   /* Optional state for each device, made before its first call site there and closed after its
@@ -466,7 +478,8 @@ typedef struct stitch_plugin {
 } stitch_plugin;
 
 /* These make a constant and give its address. They are for C: in C++, declare each struct as a
- * named constant whose first member is its sizeof. */
+ * named constant whose first member is its sizeof. Inside a function the constant ends with its
+ * block, so descriptors belong at file scope. */
 #define STITCH_STRUCT(type, ...) (&(const type){.size = sizeof(type), __VA_ARGS__})
 #define STITCH_LIST(type, ...) ((const type *const[]){__VA_ARGS__, NULL})
 #define STITCH_NAMES(...) STITCH_LIST(char, __VA_ARGS__)
