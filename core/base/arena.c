@@ -24,17 +24,21 @@ static bool add_block(stitch__arena *arena, size_t needed) {
   return true;
 }
 
-static void *take(stitch__arena *arena, size_t count, size_t item_bytes) {
-  size_t bytes;
-  if (__builtin_mul_overflow(count, item_bytes, &bytes) || bytes > PTRDIFF_MAX) return NULL;
-  size_t with_limit = item_bytes | MAX_ALIGNMENT;
-  size_t start = stitch__align_up(arena->used, with_limit & -with_limit);
+static void *take_bytes(stitch__arena *arena, size_t bytes, size_t alignment) {
+  size_t start = stitch__align_up(arena->used, alignment);
   if (!arena->blocks || start + bytes > arena->capacity) {
     if (!add_block(arena, bytes)) return NULL;
     start = 0;
   }
   arena->used = start + bytes;
   return arena->blocks->bytes + start;
+}
+
+static void *take(stitch__arena *arena, size_t count, size_t item_bytes) {
+  size_t bytes;
+  if (__builtin_mul_overflow(count, item_bytes, &bytes) || bytes > PTRDIFF_MAX) return NULL;
+  size_t with_limit = (item_bytes & ~(size_t)1) | MAX_ALIGNMENT; /* plain bytes may hold anything */
+  return take_bytes(arena, bytes, with_limit & -with_limit);
 }
 
 void *stitch__arena_allocate(stitch__arena *arena, size_t count, size_t item_bytes) {
@@ -48,7 +52,9 @@ void *stitch__arena_copy(stitch__arena *arena, const void *items, size_t count, 
 }
 
 char *stitch__arena_string(stitch__arena *arena, const char *text) {
-  return stitch__arena_copy(arena, text, strlen(text) + 1, 1);
+  size_t bytes = strlen(text) + 1;
+  char *copy = take_bytes(arena, bytes, 1);
+  return copy ? memcpy(copy, text, bytes) : NULL;
 }
 
 char *stitch__arena_format(stitch__arena *arena, const char *format, ...) {
@@ -56,7 +62,7 @@ char *stitch__arena_format(stitch__arena *arena, const char *format, ...) {
   va_start(arguments, format);
   int length = vsnprintf(NULL, 0, format, arguments);
   va_end(arguments);
-  char *text = length < 0 ? NULL : take(arena, (size_t)length + 1, 1);
+  char *text = length < 0 ? NULL : take_bytes(arena, (size_t)length + 1, 1);
   if (!text) return NULL;
   va_start(arguments, format);
   vsnprintf(text, (size_t)length + 1, format, arguments);

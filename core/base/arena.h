@@ -10,7 +10,8 @@ typedef struct stitch__arena {
   size_t used, capacity;              /* of the newest */
 } stitch__arena;
 
-/* These return NULL only on failure. Memory is zeroed, and aligned for any type of that size. */
+/* These return NULL only on failure. Memory is zeroed, and aligned for any type of that size;
+ * items of one byte are aligned for any type at all. */
 void *stitch__arena_allocate(stitch__arena *arena, size_t count, size_t item_bytes);
 #define STITCH__ARENA_NEW(arena, type, count)                                                      \
   ((type *)stitch__arena_allocate(arena, count, sizeof(type)))

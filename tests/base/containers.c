@@ -48,3 +48,13 @@ Test(containers, sizes_that_overflow_are_refused) {
   cr_assert_null(stitch__arena_allocate(&arena, SIZE_MAX, 1));
   cr_assert_not(STITCH__RESERVE(&heap, &vector, SIZE_MAX / 4));
 }
+
+Test(containers, plain_bytes_of_an_arena_can_hold_any_type) {
+  stitch__arena arena = {&heap};
+  for (size_t count = 1; count < 20; count++) {
+    cr_assert_str_eq(stitch__arena_string(&arena, "ab"), "ab");
+    cr_assert_eq((uintptr_t)stitch__arena_allocate(&arena, count, 1) % _Alignof(max_align_t), 0);
+    cr_assert_eq((uintptr_t)stitch__arena_copy(&arena, "abc", 3, 1) % _Alignof(max_align_t), 0);
+  }
+  stitch__arena_free(&arena);
+}
