@@ -23,7 +23,7 @@ RUNNING, COMPILING = (
     f"{verb} a chain of {CALLS:,} calls in jax.jit" for verb in ("Run", "Compile")
 )
 STITCH, TRACED, PEER = "Stitch", "Stitch, tracing the program too", "ffi_call"
-FLOOR = "one ffi_call, which is JAX's cost for any function"
+FLOOR = "one ffi_call, the floor"
 
 Step = Callable[[Any], Any]
 

@@ -92,7 +92,7 @@ static int run(tool *t) {
     return tool_usage_error(t, "--dot, --serial and --small-arena need a PROGRAM.json");
   stitch_status status = inspect(t, what, operand);
   /* Exiting unmaps all plugins at once, which is faster than unloading each. */
-  static stitch_registry *kept __attribute__((used));
+  static stitch_registry *kept __attribute__((used, unused));
   kept = t->registry;
   t->registry = NULL;
   return tool_exit_code(t, status);
