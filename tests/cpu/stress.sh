@@ -27,10 +27,10 @@ read -ra jansson <<<"$(pkg-config --libs jansson)"
 read -ra jansson_headers <<<"$(pkg-config --cflags jansson)"
 compile+=("${jansson_headers[@]}")
 compile+=(-std=c11 -D_GNU_SOURCE -DPACKAGE_VERSION='""' -Iinclude -Icore -I. -I"$STITCH_BUILD_DIR")
-"${compile[@]}" -r -nostdlib core/{base,base/json,xla,registry,program,plan,record,cpu,exec}/*.c \
-  core/cuda/absent.c tests/cpu/rig.c -o "$work/library.o" || exit
+"${compile[@]}" -shared -fPIC core/{base,base/json,xla,registry,program,plan,record,cpu,exec}/*.c \
+  core/cuda/absent.c tests/cpu/rig.c -o "$work/library.so" || exit
 for name in pool objects; do
-  "${compile[@]}" "tests/cpu/stress-$name.c" "$work/library.o" "${jansson[@]}" -ldl -lm \
+  "${compile[@]}" "tests/cpu/stress-$name.c" "$work/library.so" "${jansson[@]}" -ldl -lm \
     -o "$work/$name" || exit
 done
 

@@ -50,8 +50,8 @@ test_every_offset_and_constant_is_as_in_the_first_release() {
 
 # A member that is appended inside old tail padding would look present to an old size.
 test_no_struct_that_grows_ends_in_padding() {
-  echo '#include <stitch/stitch.h>' >padded.c
-  "${compile[@]}" -I"$STITCH_SOURCE_DIR/include" -Wpadded -fsyntax-only padded.c 2>warnings
+  layout_program >padded.c # clang warns only of the structs that it compiles a use of
+  "${compile[@]}" -I"$STITCH_SOURCE_DIR/include" -Wpadded -c padded.c 2>warnings
   grep -q 'padding' warnings
   local types
   types=$(grep -A1 'padding.* to alignment boundary' warnings | grep -oE '(\} |struct )stitch_[a-z_]+' | sed 's/.* //' | sort -u)
