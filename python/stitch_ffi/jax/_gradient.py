@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import jax
-from jax.custom_derivatives import SymbolicZero
+from jax.custom_derivatives import SymbolicZero, zero_from_primal
 
 from .. import transforms
 from .._draft import build
@@ -58,12 +59,14 @@ def _backward(operation: Operation, residuals: Any, cotangents: Sequence[Any]) -
         port.type.is_inexact and not isinstance(cotangent, SymbolicZero)
         for cotangent, port in zip(cotangents, operation.results, strict=True)
     )
+    # Not None: JAX 0.7 demands the same structure each time that it runs the rule of one trace.
+    zeros = [zero_from_primal(each, symbolic_zeros=True) for each in (*inputs, *parameters)]
     if not any(wanted) or not any(given):
-        return (None,) * (len(inputs) + len(parameters))
+        return tuple(zeros)
     cotangents = [cotangent for cotangent, flag in zip(cotangents, given, strict=True) if flag]
     backward = _backward_operation(operation, wanted, given)
     found = iter(apply(backward, *inputs, *results, *cotangents, *parameters))
-    return *(next(found) if flag else None for flag in wanted), *[None] * len(parameters)
+    return tuple(next(found) if flag else zero for flag, zero in zip_longest(wanted, zeros))
 
 
 _differentiable.defvjp(_forward, _backward, symbolic_zeros=True)
