@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import importlib
 import re
 import threading
 from collections.abc import Mapping
@@ -64,6 +65,10 @@ class Operator(torch.library.CustomOpDef):
 def _keep_effects(operator: Operator) -> None:
     if hasattr(operator, "register_effect"):
         operator.register_effect(torch.library.EffectType.ORDERED)
+    elif not operator._definition.schema.mutated:
+        # Older releases have only a private way, which refuses an operator that mutates.
+        effects = importlib.import_module("torch._higher_order_ops.effects")
+        effects._register_effectful_op(operator.op, effects._EffectType.ORDERED)
     torch.fx.node.has_side_effect(operator.op)
 
 
