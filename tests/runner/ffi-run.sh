@@ -319,7 +319,7 @@ END
 }
 
 test_colour_only_on_a_terminal() {
-  command -v script >/dev/null || skip "no script command to make a terminal with"
+  script -qc true /dev/null </dev/null || skip "the script command cannot make a terminal here"
   escapes() { env "$@" script -qc "'$tool' absent.json" /dev/null </dev/null | grep -c $'\033' || :; }
   equal "$(escapes TERM=xterm NO_COLOR=)" 1
   equal "$(escapes TERM=xterm NO_COLOR=1)" 0
