@@ -9,12 +9,20 @@ AM_TESTS_ENVIRONMENT = export STITCH_BUILD_DIR='$(abs_builddir)' STITCH_SOURCE_D
   CC='$(CC)' CXX='$(CXX)' MAKE='$(MAKE)' NVCC='$(NVCC)' SANITIZER_FLAGS='$(SANITIZER_FLAGS)';
 EXTRA_DIST += tests/run
 
+.PHONY: require-criterion
+require-criterion:
+if !HAVE_CRITERION
+	@echo 'this needs Criterion (Debian: libcriterion-dev): install it, and configure again' >&2; exit 1
+TESTS += tests/without-criterion.sh
+endif
+EXTRA_DIST += tests/without-criterion.sh
+
 # Only the tests that are written in C.
 .PHONY: check-programs coverage
-check-programs:
+check-programs: require-criterion
 	$(MAKE) $(AM_MAKEFLAGS) check TESTS='$(filter %.test,$(TESTS))'
 
-coverage:
+coverage: require-criterion
 	eval "MAKE='$(MAKE)' $(srcdir)/tests/coverage 90 $$(./config.status --config)"
 EXTRA_DIST += tests/coverage
 

@@ -19,7 +19,7 @@ endif
 FUZZ_SECONDS = 600
 FUZZ_TARGETS =
 .PHONY: fuzz
-fuzz:
+fuzz: require-criterion
 	MAKE='$(MAKE)' $(srcdir)/tests/fuzz/run $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 EXTRA_DIST += tests/fuzz/run tests/fuzz/corpus tests/fuzz/manifest.dict tests/fuzz/npy.dict \

@@ -1,6 +1,8 @@
 
-TESTS += tests/release/frozen.sh tests/release/manual.sh tests/release/structure.sh
-EXTRA_DIST += tests/release/frozen.sh tests/release/manual.sh tests/release/structure.sh \
+RELEASE_TESTS = tests/release/bootstrap.sh tests/release/frozen.sh tests/release/manual.sh \
+  tests/release/structure.sh
+TESTS += $(RELEASE_TESTS)
+EXTRA_DIST += $(RELEASE_TESTS) \
   tests/release/describe-abi tests/release/libstitch.abi tests/release/v1/host.c \
   tests/release/v1/plugin.c tests/release/v1/stitch/plugin.h tests/release/v1/stitch/stitch.h
 
