@@ -207,6 +207,32 @@ def test_mutation_and_effects_survive_inductor():
     assert b"blob=01;sizes=;weights=;config=a=1;" in bytes(echoed)
 
 
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_effects_stay_in_order_beside_a_mutation_that_nothing_reads(acme, backend):
+    def traced(state, x):
+        acme.accumulate(state, x)
+        return acme.tick(x)
+
+    counted, tick = function(stitch_ffi.trace(traced, "f32[3]", "f32[3]")), function("acme.tick")
+
+    def step(state, x):
+        counted(x * 2, x)
+        first = tick(x)
+        second = counted(state, x)
+        counted(x * 3, x)
+        return tick(x), second, first
+
+    state, x = torch.zeros(3), torch.ones(3)
+    compiled = torch.compile(step, fullgraph=True, backend=backend)
+    if not hasattr(counted, "register_effect"):
+        with pytest.raises(Exception, match="side_effects_needs_a_newer_pytorch"):
+            compiled(state, x)
+        compiled = torch.compile(step, backend=backend)
+    before = tick(x)
+    assert [int(each - before) for each in compiled(state, x)] == [5, 3, 2]
+    assert state.tolist() == [1, 1, 1]
+
+
 def test_mutation_is_seen_by_autograd_and_vmap(device):
     exchange, state = function("acme.exchange"), torch.zeros(2, 3, device=device)
     x = torch.arange(3.0, device=device)

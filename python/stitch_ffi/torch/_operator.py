@@ -28,6 +28,14 @@ def _encode_constant(name: str, value: object) -> str:
 torch.compiler.assume_constant_result(_encode_constant)
 
 
+def _mutation_with_side_effects_needs_a_newer_pytorch(op: Any, args: Any, kwargs: Any) -> Any:
+    """Under `fullgraph=True`, this name is all that the error can say."""
+    return op(*args, **kwargs)
+
+
+_run_between_graphs = torch.compiler.disable(_mutation_with_side_effects_needs_a_newer_pytorch)
+
+
 class Operator(torch.library.CustomOpDef):
     """What `function` gives. `op` is the operator as `torch.ops` has it."""
 
@@ -36,6 +44,7 @@ class Operator(torch.library.CustomOpDef):
     _definition: Definition
     _encoded: tuple[str, ...]
     _tail_start: int | None
+    _breaks_graph = False
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Adds what a schema cannot say: operands with a star, bytes and dictionaries."""
@@ -46,6 +55,8 @@ class Operator(torch.library.CustomOpDef):
             args = (*args[: self._tail_start], list(args[self._tail_start :]))
         if _rules.needs_transformable():
             return self._definition.run_transformable(args, kwargs)
+        if self._breaks_graph:
+            return _run_between_graphs(self.op, args, kwargs)
         return self.op(*args, **kwargs)
 
     @signature_property
@@ -65,8 +76,10 @@ class Operator(torch.library.CustomOpDef):
 def _keep_effects(operator: Operator) -> None:
     if hasattr(operator, "register_effect"):
         operator.register_effect(torch.library.EffectType.ORDERED)
-    elif not operator._definition.schema.mutated:
-        # Older releases have only a private way, which refuses an operator that mutates.
+    elif operator._definition.schema.mutated:
+        # The private way of older releases refuses it, and unmarked calls would be dropped.
+        operator._breaks_graph = True
+    else:
         effects = importlib.import_module("torch._higher_order_ops.effects")
         effects._register_effectful_op(operator.op, effects._EffectType.ORDERED)
     torch.fx.node.has_side_effect(operator.op)
