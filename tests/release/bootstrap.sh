@@ -3,6 +3,11 @@
 # shellcheck source=tests/runner/tap.sh
 . "$STITCH_SOURCE_DIR/tests/runner/tap.sh"
 
+if [ -n "${SANITIZER_FLAGS:-}" ]; then
+  echo "1..0 # SKIP the build without sanitizers tests ./bootstrap"
+  exit 0
+fi
+
 real_make=$(command -v "${MAKE:-make}")
 
 mock() { printf '#!/bin/sh\n%s\n' "$2" >"bin/$1" && chmod +x "bin/$1"; }
@@ -28,7 +33,7 @@ bootstrap() {
 
 in_tree() { env -u MAKEFLAGS "$real_make" -s -C tree "$@"; }
 # shellcheck disable=SC2016 # For make to expand.
-listed_tests() { in_tree --eval='listed: ; @echo $(TESTS)' listed >listed; }
+listed_tests() { in_tree --eval='list-tests: ; @echo $(TESTS)' list-tests >listed; }
 
 test_check_after_demo_runs_the_tests_in_c() {
   mock_machine
