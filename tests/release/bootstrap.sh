@@ -63,4 +63,17 @@ test_a_tree_keeps_its_options_and_is_cleaned_only_when_they_change() {
   holds made clean
 }
 
+test_check_installs_the_headers_of_a_python_that_has_venv() {
+  mock_machine
+  mock python3 "echo '$PWD'" # Imports anything, and keeps its headers here.
+  bootstrap check --without-cuda
+  holds installed python3-dev
+  equal "$(grep -c python3-venv installed)" 0
+
+  : >installed
+  touch Python.h
+  bootstrap check
+  equal "$(grep -c python3 installed)" 0
+}
+
 run_tests
