@@ -1,11 +1,9 @@
 #!/bin/bash
 # The GPU bundle, moved away from the build tree, on the stand-in driver.
-if [ -n "${SANITIZER_FLAGS:-}" ]; then
-  echo "1..0 # SKIP a bundle is not made of a sanitized build"
-  exit
-fi
 # shellcheck source=tests/runner/tap.sh
 . "$STITCH_SOURCE_DIR/tests/runner/tap.sh"
+
+[ -z "${SANITIZER_FLAGS:-}" ] || skip_all "a bundle is not made of a sanitized build"
 
 bundle="$scratch/moved bundle"
 "${MAKE:-make}" -s -C "$STITCH_BUILD_DIR" gpu-bundle GPU_BUNDLE="$scratch/made" >&2

@@ -1,11 +1,11 @@
 #!/bin/bash
 # The CUDA back end under ThreadSanitizer, on the stand-in driver.
-if [ -n "${SANITIZER_FLAGS:-}" ] || [ "${STITCH_TEST_DRIVER:-}" = real ]; then
-  echo "1..0 # SKIP ThreadSanitizer needs the stand-in driver, and no other sanitizer"
-  exit
-fi
 # shellcheck source=tests/runner/tap.sh
 . "$STITCH_SOURCE_DIR/tests/runner/tap.sh"
+
+if [ -n "${SANITIZER_FLAGS:-}" ] || [ "${STITCH_TEST_DRIVER:-}" = real ]; then
+  skip_all "ThreadSanitizer needs the stand-in driver, and no other sanitizer"
+fi
 
 # Older ThreadSanitizers cannot start under the widest address randomisation.
 launcher=(setarch "$(uname -m)" -R)

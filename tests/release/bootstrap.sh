@@ -3,10 +3,7 @@
 # shellcheck source=tests/runner/tap.sh
 . "$STITCH_SOURCE_DIR/tests/runner/tap.sh"
 
-if [ -n "${SANITIZER_FLAGS:-}" ]; then
-  echo "1..0 # SKIP the build without sanitizers tests ./bootstrap"
-  exit 0
-fi
+[ -z "${SANITIZER_FLAGS:-}" ] || skip_all "the build without sanitizers tests ./bootstrap"
 
 real_make=$(command -v "${MAKE:-make}")
 

@@ -15,6 +15,12 @@ skip() {
   exit 0
 }
 
+# Skips the whole script. Call it before run_tests.
+skip_all() {
+  echo "1..0 # SKIP $*"
+  exit 0
+}
+
 # exits CODE COMMAND...: runs it, leaving its streams in the files "stdout" and "stderr".
 exits() {
   local expected=$1 code=0

@@ -7,13 +7,9 @@
 here=$STITCH_SOURCE_DIR/tests/xla
 cache=$STITCH_BUILD_DIR/tests/xla/jaxlib
 
-if [ -n "${SANITIZER_FLAGS:-}" ]; then
-  echo "1..0 # SKIP the build without sanitizers compiles XLA's binding"
-  exit 0
-fi
+[ -z "${SANITIZER_FLAGS:-}" ] || skip_all "the build without sanitizers compiles XLA's binding"
 if ! python=$(cd "$STITCH_BUILD_DIR" && "$STITCH_SOURCE_DIR/python/tests/environment")/bin/python; then
-  echo "1..0 # SKIP there is no Python environment"
-  exit 0
+  skip_all "there is no Python environment"
 fi
 
 # Sets `include` to the headers of a release. With no network, each release is tried only once.
