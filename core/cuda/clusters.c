@@ -25,6 +25,8 @@ static bool survey_kernel(survey *s, CUgraphNode node) {
   if (driver->GraphKernelNodeGetAttribute(node, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &given) ||
       driver->GraphKernelNodeGetParams(node, &params))
     return false;
+  /* A node may name its kernel in the form that belongs to no context, as the runtime API's do. */
+  if (!params.func && driver->KernelGetFunction(&params.func, params.kern)) return false;
   int sizes[] = {(int)given.clusterDim.x, (int)given.clusterDim.y, (int)given.clusterDim.z};
   for (size_t axis = 0; axis < STITCH__COUNT(sizes); axis++) {
     if (!given.clusterDim.x && driver->FuncGetAttribute(&sizes[axis], compiled[axis], params.func))

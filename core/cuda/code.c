@@ -1,5 +1,5 @@
-/* Loading a plugin's code images, and checking kernel launches against the card. */
-#include "cuda/device.h"
+/* Finding a kernel's function, and checking its launch against the card. */
+#include "cuda/modules.h"
 #include "record/attachment.h"
 
 enum {
@@ -10,71 +10,15 @@ enum {
   MAX_TAIL_PADDING = 15
 };
 
-typedef struct module {
-  const void *image;
-  CUmodule handle;
-  struct module *next;
-} module;
-
-typedef struct function {
-  const void *image; /* NULL for one that the plugin loaded itself, which is never listed */
+typedef struct stitch__function {
   const char *name;
   CUfunction handle;
   size_t args_bytes; /* SIZE_MAX if the driver cannot tell */
   size_t param_count;
   int max_threads, static_shared_bytes, dynamic_shared_limit;
   int own_cluster[3]; /* that it was compiled for, or zeros */
-  struct function *next;
+  struct stitch__function *next;
 } function;
-
-typedef struct code {
-  stitch__arena arena;
-  module *modules;
-  function *functions;
-} code;
-
-void stitch__cuda_unload_code(stitch__attachment *attachment) {
-  const stitch__gpu *gpu = (stitch__gpu *)attachment->device;
-  code *loaded = attachment->code;
-  for (const module *each = loaded->modules; each; each = each->next)
-    gpu->driver.ModuleUnload(each->handle);
-  stitch__arena_free(&loaded->arena);
-  stitch__free(&gpu->base.allocator, loaded);
-}
-
-/* A driver that loads lazily may refuse the image only when it is asked for a function. */
-static stitch_status check_image(stitch__gpu *gpu, CUresult result, const char *step,
-                                 stitch_error *error) {
-  stitch_status status = stitch__gpu_check(gpu, result, step, error);
-  if (result != CUDA_ERROR_UNSUPPORTED_PTX_VERSION && result != CUDA_ERROR_NO_BINARY_FOR_GPU &&
-      result != CUDA_ERROR_INVALID_IMAGE && result != CUDA_ERROR_INVALID_SOURCE &&
-      result != CUDA_ERROR_JIT_COMPILER_NOT_FOUND && result != CUDA_ERROR_JIT_COMPILATION_DISABLED)
-    return status;
-  int version = gpu->driver.version;
-  stitch__append(error,
-                 ". The card is sm_%d and the driver supports CUDA %d.%d: build the plugin's "
-                 "kernels for this card, "
-                 "with a toolkit no newer than that, or update the driver",
-                 gpu->base.info.compute_capability, version / 1000, version % 1000 / 10);
-  return STITCH_INCOMPATIBLE;
-}
-
-static stitch_status find_module(stitch__gpu *gpu, code *loaded, const void *image,
-                                 CUmodule *out_module, stitch_error *error) {
-  module *found = loaded->modules;
-  while (found && found->image != image)
-    found = found->next;
-  if (!found) {
-    found = STITCH__ARENA_NEW(&loaded->arena, module, 1);
-    if (!found) return STITCH__NO_MEMORY(error);
-    *found = (module){image, NULL, loaded->modules};
-    STITCH__TRY(check_image(gpu, gpu->driver.ModuleLoadData(&found->handle, image),
-                            "ModuleLoadData", error));
-    loaded->modules = found;
-  }
-  *out_module = found->handle;
-  return STITCH_OK;
-}
 
 /* The driver refuses the first index past the last parameter. */
 static stitch_status measure_args(stitch__gpu *gpu, function *made, stitch_error *error) {
@@ -110,36 +54,30 @@ static stitch_status describe_function(stitch__gpu *gpu, function *made, stitch_
   return measure_args(gpu, made, error);
 }
 
-static stitch_status load_function(stitch__gpu *gpu, code *loaded, function *made,
+static stitch_status load_function(stitch__gpu *gpu, const stitch__module *module, function *made,
                                    stitch_error *error) {
-  CUmodule handle = NULL;
-  STITCH__TRY(find_module(gpu, loaded, made->image, &handle, error));
-  CUresult result = gpu->driver.ModuleGetFunction(&made->handle, handle, made->name);
+  CUresult result = gpu->driver.ModuleGetFunction(&made->handle, module->handle, made->name);
   if (result == CUDA_ERROR_NOT_FOUND)
     return STITCH__FAIL(error, STITCH_NOT_FOUND,
                         "the image has no such kernel; is it declared extern \"C\"?");
-  STITCH__TRY(check_image(gpu, result, "ModuleGetFunction", error));
+  STITCH__TRY(stitch__module_check(gpu, result, "ModuleGetFunction", error));
   return describe_function(gpu, made, error);
 }
 
 static stitch_status find_function(stitch__attachment *attachment, const stitch_kernel *kernel,
-                                   function **out_function, stitch_error *error) {
-  stitch__gpu *gpu = (stitch__gpu *)attachment->device;
-  code *loaded = attachment->code;
-  if (!loaded) {
-    loaded = attachment->code = STITCH__NEW(&gpu->base.allocator, code, 1);
-    if (!loaded) return STITCH__NO_MEMORY(error);
-    loaded->arena.allocator = &gpu->base.allocator;
-  }
-  for (*out_function = loaded->functions; *out_function; *out_function = (*out_function)->next)
-    if ((*out_function)->image == kernel->image && !strcmp((*out_function)->name, kernel->name))
-      return STITCH_OK;
-  function made = {kernel->image, kernel->name, .next = loaded->functions};
-  STITCH__TRY(load_function(gpu, loaded, &made, error));
-  made.name = stitch__arena_string(&loaded->arena, kernel->name);
-  *out_function = stitch__arena_copy(&loaded->arena, &made, 1, sizeof made);
+                                   stitch__command *command, function **out_function,
+                                   stitch_error *error) {
+  stitch__module *module;
+  STITCH__TRY(stitch__module_find(attachment, kernel->image, &module, error));
+  if (!module->is_embedded) command->as.kernel.code = &module->object;
+  for (*out_function = module->functions; *out_function; *out_function = (*out_function)->next)
+    if (!strcmp((*out_function)->name, kernel->name)) return STITCH_OK;
+  function made = {kernel->name, .next = module->functions};
+  STITCH__TRY(load_function((stitch__gpu *)attachment->device, module, &made, error));
+  made.name = stitch__arena_string(&module->arena, kernel->name);
+  *out_function = stitch__arena_copy(&module->arena, &made, 1, sizeof made);
   if (!made.name || !*out_function) return STITCH__NO_MEMORY(error);
-  loaded->functions = *out_function;
+  module->functions = *out_function;
   return STITCH_OK;
 }
 
@@ -265,10 +203,11 @@ static stitch_status resolve(stitch__attachment *attachment, const stitch_kernel
                         "it needs its size, and an image and a name or else a function");
   /* A plugin may unload a function of its own, and the next may get the same handle. */
   function own = {.handle = kernel->function}, *found = &own;
-  STITCH__TRY(kernel->image ? find_function(attachment, kernel, &found, error)
+  STITCH__TRY(kernel->image ? find_function(attachment, kernel, command, &found, error)
                             : describe_function(gpu, &own, error));
   STITCH__TRY(allow_shared(gpu, found, kernel->shared_bytes, error));
   command->as.kernel.function = found->handle;
+  command->as.kernel.is_plugins = !kernel->image;
   take_geometry(found, kernel, command);
   STITCH__TRY(check_geometry(gpu, found, command, error));
   return take_args(found, kernel, command, error);

@@ -41,6 +41,8 @@ static inline stitch_status stitch__gpu_check(stitch__gpu *gpu, CUresult result,
 enum { STITCH__MAX_COOPERATIVE_PARAMS = 256 };
 stitch_status stitch__cuda_resolve_kernel(const stitch__site *site, const stitch_kernel *kernel,
                                           stitch__command *command, stitch_error *error);
+
+/* modules.c */
 void stitch__cuda_unload_code(struct stitch__attachment *attachment);
 
 #endif

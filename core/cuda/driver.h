@@ -56,6 +56,7 @@
   X(GraphNodeSetEnabled, 11060) \
   X(GraphRetainUserObject, 11030) \
   X(Init, 2000) \
+  X(KernelGetFunction, 12000) \
   X(LaunchHostFunc, 10000) \
   X(LaunchKernelEx, 11060) \
   X(MemAlloc, 3020) \

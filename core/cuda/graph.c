@@ -9,6 +9,7 @@ typedef struct builder {
   uint32_t first_site; /* of the segment; the stream orders it after earlier ones */
   bool is_final;       /* it is never patched, so disabled commands need no true nodes */
   CUgraphNode *exits;  /* for each site, the node that follows all its work, or NULL */
+  CUgraphNode entry;   /* if not NULL, it stands for the predecessors of the present site */
   STITCH__VECTOR(CUgraphNode) after;
   STITCH__VECTOR(CUgraphNode) made; /* for the commands of one site */
   STITCH__VECTOR(bool) awaited;     /* likewise: whether a later command waits for it */
@@ -39,6 +40,7 @@ static stitch_status wait_for(builder *b, CUgraphNode node) {
 }
 
 static stitch_status wait_for_predecessors(builder *b, uint32_t site) {
+  if (b->entry) return wait_for(b, b->entry);
   const stitch__plan *plan = b->runner->work->plan;
   for (uint32_t i = plan->predecessor_start[site]; i < plan->predecessor_start[site + 1]; i++)
     if (plan->predecessors[i] >= b->first_site)
@@ -61,12 +63,29 @@ static stitch_status join(builder *b, CUgraphNode *out_node) {
                     b->after.count);
 }
 
+static bool is_root(const stitch__site *site, size_t number) {
+  return site->commands[number].after ? !site->commands[number].after_count : !number;
+}
+
+/* Many commands that each wait for many calls do so through one node, or the edges would number
+ * their product. */
+static stitch_status add_entry(builder *b, uint32_t index) {
+  const stitch__site *site = &b->runner->work->sites[index];
+  size_t roots = 0;
+  for (size_t i = 0; i < site->command_count; i++)
+    roots += is_root(site, i);
+  b->entry = NULL;
+  if (roots < 2) return STITCH_OK;
+  b->after.count = 0;
+  STITCH__TRY(wait_for_predecessors(b, index));
+  return roots * b->after.count > roots + b->after.count ? join(b, &b->entry) : STITCH_OK;
+}
+
 static stitch_status add_command(builder *b, uint32_t index, size_t number) {
   const stitch__site *site = &b->runner->work->sites[index];
   const stitch__command *command = &site->commands[number];
   b->after.count = 0;
-  if (command->after ? !command->after_count : !number)
-    STITCH__TRY(wait_for_predecessors(b, index));
+  if (is_root(site, number)) STITCH__TRY(wait_for_predecessors(b, index));
   if (!command->after && number) STITCH__TRY(wait_for_command(b, number - 1));
   for (size_t i = 0; command->after && i < command->after_count; i++)
     STITCH__TRY(wait_for_command(b, command->after[i]));
@@ -86,6 +105,7 @@ static stitch_status add_commands(builder *b, uint32_t index) {
   if (!STITCH__RESERVE(work->allocator, &b->made, count) ||
       !STITCH__RESERVE(work->allocator, &b->awaited, count))
     return STITCH__NO_MEMORY(b->error);
+  STITCH__TRY(add_entry(b, index));
   for (size_t i = 0; i < count; i++)
     STITCH__TRY(add_command(b, index, i));
   b->after.count = 0;
@@ -147,22 +167,33 @@ static void destroy_graphs(stitch__object *object) {
     if (graphs->segments.items[i].exec) driver->GraphExecDestroy(graphs->segments.items[i].exec);
     if (graphs->segments.items[i].source) driver->GraphDestroy(graphs->segments.items[i].source);
   }
-  for (size_t i = 0; i < graphs->node_count; i++)
-    stitch__object_release(graphs->nodes[i].snapshot);
+  for (size_t i = 0; i < graphs->node_count; i++) {
+    stitch__object_release(graphs->nodes[i].in_use);
+    stitch__object_release(graphs->nodes[i].in_source);
+  }
   stitch__free(allocator, graphs->segments.items);
   stitch__free(allocator, graphs->first_node);
   stitch__free(allocator, graphs->nodes);
   stitch__free(allocator, graphs);
 }
 
-static stitch__object *hold_snapshot(const stitch__command *command) {
-  if (command->kind != STITCH__HOST) return NULL;
-  stitch__ref(&command->as.object->refs);
-  return command->as.object;
+/* The driver clones a child graph, so its node needs nothing kept. */
+static stitch__object *hold_object(const stitch__command *command) {
+  return command->kind == STITCH__CHILD ? NULL
+                                        : stitch__object_retain(stitch__command_object(command));
 }
 
 static uint64_t clusters_of(const stitch__command *command) {
   return command->kind == STITCH__CHILD ? ((stitch__child *)command->as.object)->clusters : 0;
+}
+
+static stitch__node new_node(CUgraphNode handle, const stitch__command *command, uint32_t segment) {
+  return (stitch__node){handle,
+                        hold_object(command),
+                        command->kind == STITCH__KERNEL ? hold_object(command) : NULL,
+                        clusters_of(command),
+                        segment,
+                        true};
 }
 
 static stitch_status set_enabled(stitch__graphs *graphs, stitch__node *node, bool enabled,
@@ -203,9 +234,7 @@ static stitch_status build_segment(builder *b, stitch__graphs *graphs) {
     STITCH__TRY(add_site(b, segment->end));
     graphs->first_node[segment->end] = (uint32_t)graphs->node_count;
     for (size_t i = 0; i < site->command_count; i++)
-      graphs->nodes[graphs->node_count++] =
-          (stitch__node){b->made.items[i], hold_snapshot(&site->commands[i]),
-                         clusters_of(&site->commands[i]), number, true};
+      graphs->nodes[graphs->node_count++] = new_node(b->made.items[i], &site->commands[i], number);
   }
   if (b->nodes > nodes_before) STITCH__TRY(instantiate(b, graphs, segment));
   b->first_site = segment->end + 1;
@@ -250,11 +279,16 @@ stitch_status stitch__cuda_build(stitch__runner *runner, stitch_error *error) {
 static stitch_status patch_node(stitch__runner *runner, stitch__node *node,
                                 const stitch__command *command, stitch_error *error) {
   stitch__graphs *graphs = runner->graphs;
-  if (command->enabled)
+  if (command->enabled) {
     STITCH__TRY(stitch__node_set(runner, graphs->segments.items[node->segment].exec, node->handle,
                                  command, error));
-  if (node->snapshot) stitch__cuda_retire(runner, node->snapshot);
-  node->snapshot = hold_snapshot(command);
+    stitch__object *before = node->in_use;
+    node->in_use = hold_object(command);
+    if (before == node->in_use)
+      stitch__object_release(before);
+    else if (before)
+      stitch__cuda_retire(runner, before);
+  }
   return set_enabled(graphs, node, command->enabled, error);
 }
 

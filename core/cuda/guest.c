@@ -58,9 +58,11 @@ static bool hold(pin *made, stitch__object *object) {
 
 static bool hold_all(pin *made, const stitch__work *work) {
   bool held = hold(made, work->owner) && hold(made, work->arena);
-  for (size_t i = 0; i < work->site_count; i++)
+  for (size_t i = 0; i < work->site_count; i++) {
+    held = held && hold(made, work->sites[i].resources);
     for (size_t j = 0; j < work->sites[i].command_count; j++)
       held = held && hold(made, stitch__command_object(&work->sites[i].commands[j]));
+  }
   return held;
 }
 

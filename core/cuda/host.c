@@ -5,6 +5,7 @@
 #include "base/types.h"
 #include "cuda/runner.h"
 #include "program/infer.h"
+#include "record/deferred.h"
 
 typedef struct staging {
   stitch__object object;
@@ -17,19 +18,18 @@ typedef struct snapshot {
   stitch__object object;
   stitch__runner *runner;
   uint32_t index;
+  uint64_t form;
   staging *staging;
   stitch__arena arena;
-  stitch__site site; /* a copy, whose tensors and scratch lie in the staging buffer */
+  stitch__site site; /* what hooks are told: tensors and scratch lie in the staging buffer */
 } snapshot;
 
 void CUDA_CB stitch__host_run(void *argument) {
   const snapshot *taken = argument;
-  const stitch__site *site = &taken->site;
-  stitch_call call = stitch__site_call(site);
+  stitch_call call = stitch__site_call(&taken->site);
   stitch_error error;
-  stitch_status status = site->impl->execute
-                             ? stitch__site_execute(site, &call, &error)
-                             : stitch__commands_run(site->commands, site->command_count, &error);
+  stitch_status status =
+      stitch__deferred_run(&taken->runner->work->sites[taken->index], taken->form, &call, &error);
   if (status != STITCH_OK) stitch__failures_note(taken->runner, taken->index, status, &error);
 }
 
@@ -42,7 +42,6 @@ static void destroy_staging(stitch__object *object) {
 static void destroy_snapshot(stitch__object *object) {
   snapshot *taken = (snapshot *)object;
   const stitch_allocator *allocator = taken->runner->work->allocator;
-  stitch__site_destroy(&taken->site, allocator);
   stitch__object_release((stitch__object *)taken->staging);
   stitch__arena_free(&taken->arena);
   stitch__free(allocator, taken);
@@ -91,6 +90,8 @@ static DLTensor *stage_tensor(snapshot *taken, const DLTensor *on_device, void *
 
 static bool stage_site(snapshot *taken, const stitch__site *site) {
   stitch__site *copy = &taken->site;
+  *copy = (stitch__site){site->call, .attachment = site->attachment, .state = site->state,
+                         .scratch_bytes = site->scratch_bytes};
   copy->tensors = STITCH__ARENA_NEW(&taken->arena, const DLTensor *, tensor_count(site));
   copy->attrs =
       stitch__arena_copy(&taken->arena, site->attrs, site->call->attr_count, sizeof *site->attrs);
@@ -104,20 +105,6 @@ static bool stage_site(snapshot *taken, const stitch__site *site) {
   }
   copy->scratch = site->scratch_bytes ? (void *)next : NULL;
   return true;
-}
-
-/* A handler with only `record` is recorded now, and its tasks run in the node. */
-static stitch_status record_tasks(snapshot *taken, stitch__recorder *recorder,
-                                  stitch_error *error) {
-  stitch__site *own = recorder->site;
-  stitch_call call = stitch__site_call(&taken->site);
-  const char *restructured;
-  stitch__recorder_begin(recorder, &taken->site, false);
-  stitch_status status = stitch__recorder_run_hook(recorder, &call, error);
-  if (status == STITCH_OK)
-    status = stitch__site_adopt(&taken->site, recorder, &restructured, error);
-  stitch__recorder_begin(recorder, own, false);
-  return status;
 }
 
 static void record_transfer(stitch__recorder *recorder, const DLTensor *to, const DLTensor *from) {
@@ -146,20 +133,17 @@ static stitch_status take(snapshot *taken, const stitch__site *site, stitch__rec
                           stitch_error *error) {
   STITCH__TRY(find_staging(taken, site, error));
   if (!stage_site(taken, site)) return STITCH__NO_MEMORY(error);
-  if (!site->impl->execute) STITCH__TRY(record_tasks(taken, recorder, error));
   return record_node(taken, site, recorder, error);
 }
 
 stitch_status stitch__host_record(stitch__runner *runner, uint32_t index,
                                   stitch__recorder *recorder, stitch_error *error) {
-  const stitch__site *site = &runner->work->sites[index];
-  snapshot *taken = STITCH__NEW(runner->work->allocator, snapshot, 1);
+  stitch__site *site = &runner->work->sites[index];
+  const stitch_allocator *allocator = runner->work->allocator;
+  uint64_t form = stitch__deferred_new_form(site, allocator);
+  snapshot *taken = form ? STITCH__NEW(allocator, snapshot, 1) : NULL;
   if (!taken) return STITCH__NO_MEMORY(error);
-  *taken = (snapshot){
-      {1, destroy_snapshot}, runner, index, .arena = {runner->work->allocator}, .site = *site};
-  taken->site.commands = NULL;
-  taken->site.command_count = 0;
-  taken->site.instantiated = false; /* the state stays the true site's */
+  *taken = (snapshot){{1, destroy_snapshot}, runner, index, form, .arena = {allocator}};
   stitch_status status = take(taken, site, recorder, error);
   stitch__object_release(&taken->object);
   return status;

@@ -10,6 +10,8 @@ libcore_la_SOURCES += \
   core/cuda/graph.c \
   core/cuda/guest.c \
   core/cuda/host.c \
+  core/cuda/image.c core/cuda/image.h \
+  core/cuda/modules.c core/cuda/modules.h \
   core/cuda/node.c \
   core/cuda/runner.c core/cuda/runner.h
 else

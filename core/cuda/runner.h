@@ -14,8 +14,9 @@ typedef struct stitch__segment {
 
 typedef struct stitch__node {
   CUgraphNode handle;
-  stitch__object *snapshot; /* that a host node reads */
-  uint64_t clusters;        /* the digest of those that a child was instantiated with */
+  stitch__object *in_use;    /* a kernel's code, or a host node's snapshot; also while disabled */
+  stitch__object *in_source; /* the code that the source graph names */
+  uint64_t clusters;         /* the digest of those that a child was instantiated with */
   uint32_t segment;
   bool enabled;
 } stitch__node;

@@ -28,7 +28,7 @@ static bool same_order(const stitch__command *a, const stitch__command *b) {
 }
 
 static bool can_be_disabled(const stitch__command *command) {
-  return !stitch__command_object(command);
+  return command->kind != STITCH__CHILD && command->kind != STITCH__HOST;
 }
 
 static bool is_plain_chain(list commands) {
@@ -89,8 +89,7 @@ static bool fits_in_place(list held, list merged) {
 static void store_in_place(list held, list merged) {
   for (size_t i = 0; i < held.count; i++) {
     stitch__command *to = &held.items[i], from = merged.items[i];
-    stitch__object *object = stitch__command_object(&from);
-    if (object) stitch__ref(&object->refs);
+    stitch__object_retain(stitch__command_object(&from));
     stitch__commands_release(to, 1);
     if (from.args != to->args) memcpy(to->args, from.args, from.args_bytes);
     from.args = to->args;
@@ -120,7 +119,7 @@ static bool store_anew(stitch__site *site, list merged, const stitch_allocator *
     if (command.after)
       command.after = memcpy(tail, command.after, command.after_count * sizeof(uint32_t));
     tail += padded(command.after_count * sizeof(uint32_t));
-    if (stitch__command_object(&command)) stitch__ref(&command.as.object->refs);
+    stitch__object_retain(stitch__command_object(&command));
     commands[i] = command;
   }
   stitch__commands_release(site->commands, site->command_count);

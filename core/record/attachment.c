@@ -16,6 +16,7 @@ static void close_attachment(stitch__attachment *attachment) {
     if (plugin->close_device) plugin->close_device(plugin->data, attachment->state);
     stitch__plugin_release(attachment->plugin);
   }
+  pthread_mutex_destroy(&attachment->lock);
   stitch__free(&device->allocator, attachment);
 }
 
@@ -47,8 +48,9 @@ static stitch_status open_attachment(stitch_device *device, stitch__plugin *plug
   static const stitch_device_info host = {sizeof host, "cpu", {kDLCPU, 0}, .threads = 1};
   stitch__attachment *attachment = STITCH__NEW(&device->allocator, stitch__attachment, 1);
   if (!attachment) return STITCH__NO_MEMORY(error);
-  *attachment = (stitch__attachment){device, plugin, for_host_nodes ? host : device->info,
-                                     .next = device->attachments};
+  *attachment =
+      (stitch__attachment){device, plugin, for_host_nodes ? host : device->info,
+                           .next = device->attachments, .lock = PTHREAD_MUTEX_INITIALIZER};
   stitch_status status = plugin ? open_state(attachment, error) : STITCH_OK;
   if (status != STITCH_OK) {
     stitch__free(&device->allocator, attachment);

@@ -13,6 +13,10 @@ typedef struct stitch__attachment {
   void *code; /* the back end's, under the device's lock */
   size_t users;
   struct stitch__attachment *next;
+  /* For host nodes: see deferred.h. */
+  pthread_mutex_t lock;
+  uint64_t form;
+  _Atomic uint64_t form_count;
 } stitch__attachment;
 
 /* These need the device entered. */

@@ -69,7 +69,8 @@ typedef struct stitch__backend {
                           stitch_error *error);
   /* Takes over a reference, and releases it when the launches so far have finished. */
   void (*retire)(stitch__runner *runner, stitch__object *object);
-  /* Checks a kernel launch, and finds its function and the exact size of its arguments. */
+  /* Checks a kernel launch, and finds its function and the exact size of its arguments. The
+   * command may own a reference after a failure too. */
   stitch_status (*resolve_kernel)(const stitch__site *site, const stitch_kernel *kernel,
                                   stitch__command *command, stitch_error *error);
   void (*unload_code)(struct stitch__attachment *attachment);

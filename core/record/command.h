@@ -4,11 +4,17 @@
 
 #include "base/base.h"
 
-/* Something of a back end's that commands, graphs and pending launches share. */
+/* Something that commands, graphs and pending launches share. */
 typedef struct stitch__object {
   stitch__refs refs;
   void (*destroy)(struct stitch__object *object);
 } stitch__object;
+
+/* These two take NULL as well. */
+static inline stitch__object *stitch__object_retain(stitch__object *object) {
+  if (object) stitch__ref(&object->refs);
+  return object;
+}
 
 static inline void stitch__object_release(stitch__object *object) {
   if (object && stitch__unref(&object->refs)) object->destroy(object);
@@ -32,9 +38,11 @@ typedef union stitch__command_params {
   } task;
   struct {
     void *function;
+    stitch__object *code; /* keeps it loaded, unless NULL; the command owns a reference */
     uint32_t grid[3], block[3], cluster[3];
     uint32_t flags, shared_bytes;
     uint32_t param_bytes; /* its arguments without their tail padding */
+    bool is_plugins;      /* the plugin loaded the function itself */
   } kernel;
   struct {
     void *to;
@@ -66,6 +74,7 @@ typedef struct stitch__command {
 
 /* NULL for a command that holds none. */
 static inline stitch__object *stitch__command_object(const stitch__command *command) {
+  if (command->kind == STITCH__KERNEL) return command->as.kernel.code;
   return command->kind >= STITCH__CHILD ? command->as.object : NULL;
 }
 

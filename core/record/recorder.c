@@ -2,6 +2,7 @@
 #include "record/recorder.h"
 #include "base/status.h"
 #include "record/attachment.h"
+#include "record/resources.h"
 
 enum { MAX_TASK_ARGS_BYTES = 1 << 30, ARGS_ALIGNMENT = 16 };
 
@@ -90,7 +91,8 @@ static stitch_status record_kernel(stitch_recorder *api, const stitch_kernel *gi
   clear(&command, STITCH__KERNEL);
   const stitch__backend *backend = recorder->site->attachment->device->backend;
   recorder->status = backend->resolve_kernel(recorder->site, &kernel, &command, &recorder->error);
-  return append(recorder, &command);
+  if (append(recorder, &command) != STITCH_OK) stitch__object_release(command.as.kernel.code);
+  return recorder->status;
 }
 
 static stitch_status record_copy(stitch_recorder *api, void *to, const void *from, size_t bytes) {
@@ -154,16 +156,45 @@ static void *edit_args(stitch_recorder *api, uint32_t number) {
   return NULL;
 }
 
+static stitch_status own(stitch_recorder *api, void *resource, void (*release)(void *resource)) {
+  stitch__recorder *recorder = (stitch__recorder *)api;
+  if (!release)
+    return REFUSE(recorder, STITCH_INVALID_ARGUMENT, "a resource needs a function to release it");
+  if (check_open(recorder) == STITCH_OK &&
+      stitch__resources_add(&recorder->resources, recorder->site, recorder->arena.allocator,
+                            resource, release))
+    return STITCH_OK;
+  release(resource);
+  return out_of_memory(recorder); /* unless an earlier failure sticks */
+}
+
+/* A function that the plugin loaded may be among the resources, and a node that names it may last
+ * longer than the recording. */
+static void tie_functions_to_resources(stitch__recorder *recorder) {
+  for (size_t i = 0; recorder->resources && i < recorder->commands.count; i++) {
+    stitch__command *command = &recorder->commands.items[i];
+    if (command->kind == STITCH__KERNEL && command->as.kernel.is_plugins)
+      command->as.kernel.code = stitch__object_retain(recorder->resources);
+  }
+}
+
 void stitch__recorder_init(stitch__recorder *recorder, const stitch_allocator *allocator) {
   *recorder = (stitch__recorder){.api = {sizeof(stitch_recorder), record_task, record_kernel,
-                                         record_copy, record_fill, record_after, edit_args},
+                                         record_copy, record_fill, record_after, edit_args, own},
                                  .arena = {allocator}};
 }
 
-void stitch__recorder_begin(stitch__recorder *recorder, stitch__site *site, bool updating) {
+void stitch__recorder_drop(stitch__recorder *recorder) {
   stitch__commands_release(recorder->commands.items, recorder->commands.count);
+  recorder->commands.count = 0;
+  stitch__object_release(recorder->resources);
+  recorder->resources = NULL;
+}
+
+void stitch__recorder_begin(stitch__recorder *recorder, stitch__site *site, bool updating) {
+  stitch__recorder_drop(recorder);
   stitch__arena_reset(&recorder->arena);
-  recorder->commands.count = recorder->after_count = 0;
+  recorder->after_count = 0;
   recorder->after = NULL;
   recorder->site = site;
   recorder->updating = updating;
@@ -171,7 +202,7 @@ void stitch__recorder_begin(stitch__recorder *recorder, stitch__site *site, bool
 }
 
 void stitch__recorder_free(stitch__recorder *recorder) {
-  stitch__commands_release(recorder->commands.items, recorder->commands.count);
+  stitch__recorder_drop(recorder);
   stitch__free(recorder->arena.allocator, recorder->commands.items);
   stitch__arena_free(&recorder->arena);
 }
@@ -186,6 +217,7 @@ stitch_status stitch__recorder_run_hook(stitch__recorder *recorder, const stitch
       (updating ? site->impl->update : site->impl->record)(call, &recorder->api, error);
   stitch__handler_leave(site->call->handler);
   STITCH__TRY(stitch__recorder_status(recorder, error));
+  tie_functions_to_resources(recorder);
   bool is_answer = updating ? status == STITCH_RECORD_AGAIN
                             : status == STITCH_USE_EXECUTE && site->impl->execute;
   if (status == STITCH_OK || is_answer) return status;

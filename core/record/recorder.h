@@ -9,8 +9,9 @@ typedef struct stitch__recorder {
   stitch_recorder api;
   stitch__site *site;
   STITCH__VECTOR(stitch__command) commands;
-  stitch__arena arena; /* their arguments and dependencies */
-  uint32_t *after;     /* for the next command */
+  stitch__arena arena;       /* their arguments and dependencies */
+  stitch__object *resources; /* that the hook gave it to own, or NULL */
+  uint32_t *after;           /* for the next command */
   uint32_t after_count;
   bool updating;
   bool at_bounds;       /* tensors may be larger than their memory, so only `record` may see them */
@@ -20,7 +21,9 @@ typedef struct stitch__recorder {
 } stitch__recorder;
 
 void stitch__recorder_init(stitch__recorder *recorder, const stitch_allocator *allocator);
-/* Drops the commands that it holds, and turns to another site. */
+/* Releases the commands and resources that it holds. */
+void stitch__recorder_drop(stitch__recorder *recorder);
+/* Likewise, and turns to another site. */
 void stitch__recorder_begin(stitch__recorder *recorder, stitch__site *site, bool updating);
 void stitch__recorder_free(stitch__recorder *recorder);
 
@@ -37,7 +40,7 @@ stitch_status stitch__recorder_run_hook(stitch__recorder *recorder, const stitch
   STITCH__FAIL(error, STITCH_UNSUPPORTED, "the executable is strict, and needs a rebuild: %s",     \
                reason)
 
-/* Makes the recording the site's own, and marks the commands that differ. If the graph cannot take
+/* Makes the commands the site's own, and marks those that differ. If the graph cannot take
  * that as patches, `out_restructured` says why; otherwise it is left alone. */
 stitch_status stitch__site_adopt(stitch__site *site, stitch__recorder *recorder,
                                  const char **out_restructured, stitch_error *error);

@@ -87,6 +87,16 @@ static stitch_status record_again(stitch__work *work, stitch__runner *runner, ui
   return work->device->backend->record_fallback(runner, index, recorder, error);
 }
 
+/* Pending launches may still use those of the recording before. */
+static void adopt_resources(const stitch__work *work, stitch__runner *runner, stitch__site *site,
+                            const stitch__recorder *recorder) {
+  if (site->resources && work->device->backend->retire)
+    work->device->backend->retire(runner, site->resources);
+  else
+    stitch__object_release(site->resources);
+  site->resources = stitch__object_retain(recorder->resources);
+}
+
 stitch_status stitch__site_refresh(stitch__work *work, stitch__runner *runner, uint32_t index,
                                    stitch__recorder *recorder, const char **out_restructured,
                                    stitch_error *error) {
@@ -103,8 +113,11 @@ stitch_status stitch__site_refresh(stitch__work *work, stitch__runner *runner, u
     }
     if (status != STITCH_RECORD_AGAIN) return status;
   }
-  STITCH__TRY(record_again(work, runner, index, recorder, error));
-  STITCH__TRY(stitch__site_adopt(site, recorder, out_restructured, error));
+  stitch_status status = record_again(work, runner, index, recorder, error);
+  if (status == STITCH_OK) status = stitch__site_adopt(site, recorder, out_restructured, error);
+  if (status == STITCH_OK) adopt_resources(work, runner, site, recorder);
+  stitch__recorder_drop(recorder);
+  STITCH__TRY(status);
   if (site->impl->update) site->alignment = alignment_digest(site);
   site->reshaped = recorder->at_bounds;
   return STITCH_OK;

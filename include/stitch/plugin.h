@@ -270,7 +270,7 @@ enum { STITCH_KERNEL_COOPERATIVE = 1 }; /* needs a driver of version 12.4 or lat
 
 typedef struct stitch_kernel {
   size_t size;
-  const void *image; /* a fatbin, cubin or PTX string that lives as long as the plugin */
+  const void *image; /* a fatbin, cubin or PTX string; it need only live during the hook */
   const char *name;
   void *function;      /* or, with no image, a CUfunction of the current context */
   uint32_t grid[3];    /* with grid[0] == 0 nothing runs; in the other two, 0 counts as 1 */
@@ -304,6 +304,11 @@ struct stitch_recorder {
   /* In `update`, where the functions above fail: the argument bytes of a task or kernel, to be
    * changed in place. NULL if there is no such command. */
   void *(*edit_args)(stitch_recorder *recorder, uint32_t command);
+  /* Gives this recording something that its commands use, such as a plan for the present sizes.
+   * `release` runs once: after the last launch that uses the recording and before the site's
+   * `destroy`, or at once if this fails, as it does in `update`. It may overlap the site's hooks,
+   * unless the handler is STITCH_NOT_REENTRANT. */
+  stitch_status (*own)(stitch_recorder *recorder, void *resource, void (*release)(void *resource));
 };
 
 /* ---- Migration ------------------------------------------------------------------------------- */

@@ -24,6 +24,7 @@ struct cudasim {
   /* Calls since the start or the last reset. The prefix "" counts them all. */
   uint64_t (*calls)(const char *name);
   uint64_t (*calls_with_prefix)(const char *prefix);
+  uint64_t (*dependencies)(void); /* likewise, those of all nodes that were added to graphs */
   void (*reset_counts)(void);
 
   /* Makes the n-th call from now whose name starts with `prefix` return `error`, a CUresult.

@@ -65,12 +65,16 @@ static bool recover(trial *t, stitch_executable *exe, const round_data *data) {
 
 /* Launches are pending while the next is prepared, and a failed one is retried as it is. */
 static bool run_rounds(trial *t, stitch_executable *exe, const round_data *rounds, size_t count) {
+  /* A host node records for itself, so what fails may be a hook or an allocation of an earlier
+   * launch. */
+  bool fails_late = t->kind == HOOKS || (t->kind == ALLOCATIONS && t->f.is_cuda &&
+                                         !strcmp(t->argument, "host_recorded"));
   size_t first_sound = 0;
   for (size_t i = 0; i < count; i++) {
     bind_round(exe, &rounds[i]);
     while (!succeeded(stitch_executable_launch(exe, NULL, &last_error)) ||
            (i + 1 == count && !succeeded(stitch_executable_wait(exe, &last_error)))) {
-      if (t->kind == HOOKS) first_sound = i; /* the hook may have been of a pending launch */
+      if (fails_late) first_sound = i;
       if (!recover(t, exe, &rounds[i])) return false;
     }
   }

@@ -84,7 +84,7 @@ CUresult planted_failure(const char *name);
 bool is_sticky(CUresult error);
 
 /* Handles are never reused, so a stale one is always noticed. */
-enum { FUNCTIONS = CUDASIM_OBJECT_KINDS, NODES };
+enum { FUNCTIONS = CUDASIM_OBJECT_KINDS, KERNELS, NODES };
 
 struct object {
   void *handle;
@@ -92,6 +92,7 @@ struct object {
   struct context *context; /* with which it dies, if any */
 };
 
+extern uint64_t dependency_count;
 extern size_t live_objects[NODES + 1];
 void *object_open(struct object *object, int kind, struct context *context);
 void object_close(struct object *object);

@@ -13,6 +13,7 @@ static struct {
 enum { TEXT_SIZE = 640 };
 static char violation_text[TEXT_SIZE], refusal_text[TEXT_SIZE];
 static uint64_t violation_count;
+uint64_t dependency_count;
 
 __attribute__((format(printf, 2, 0))) static void describe(char text[TEXT_SIZE], const char *format,
                                                            va_list arguments) {
@@ -74,8 +75,16 @@ static uint64_t calls_with_prefix(const char *prefix) {
   return count_calls(prefix, true);
 }
 
+static uint64_t dependencies(void) {
+  lock();
+  uint64_t count = dependency_count;
+  unlock();
+  return count;
+}
+
 static void reset_counts(void) {
   lock();
+  dependency_count = 0;
   FOR_ENTRY_POINTS(entry) {
     entry->calls = 0;
   }
@@ -127,7 +136,7 @@ static size_t live(enum cudasim_object kind) {
 }
 
 __attribute__((visibility("default"))) const struct cudasim cudasim_control = {
-    calls,    calls_with_prefix, reset_counts,   fail_call,    failure_fired,
+    calls,    calls_with_prefix, dependencies,   reset_counts, fail_call, failure_fired,
     set_seed, violations,        last_violation, last_refusal, live};
 
 __attribute__((destructor)) static void write_counts(void) {

@@ -97,6 +97,7 @@ typedef CUresult (*PFN_cuFuncGetParamInfo_v12040)(CUfunction, size_t, size_t *, 
   X(cuModuleLoadData, 2000, cuModuleLoadData)                                                      \
   X(cuModuleUnload, 2000, cuModuleUnload)                                                          \
   X(cuModuleGetFunction, 2000, cuModuleGetFunction)                                                \
+  X(cuKernelGetFunction, 12000, cuKernelGetFunction)                                               \
   X(cuFuncGetAttribute, 2020, cuFuncGetAttribute)                                                  \
   X(cuFuncSetAttribute, 9000, cuFuncSetAttribute)                                                  \
   X(cuFuncGetParamInfo, 12040, cuFuncGetParamInfo)                                                 \

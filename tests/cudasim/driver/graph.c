@@ -61,6 +61,7 @@ CUgraphNode graph_add(struct graph *graph, const CUgraphNode *dependencies, size
   for (size_t i = 0; i < count; i++)
     node->dependencies[i] = ((struct node *)object_find(dependencies[i], NODES))->index;
   APPEND(graph->nodes, node);
+  dependency_count += count;
   return object_open(&node->object, NODES, NULL);
 }
 
@@ -191,6 +192,12 @@ CUresult cuGraphKernelNodeGetParams_v2(CUgraphNode hNode, CUDA_KERNEL_NODE_PARAM
   *nodeParams =
       (CUDA_KERNEL_NODE_PARAMS){k->function, k->grid[0],  k->grid[1],  k->grid[2],
                                 k->block[0], k->block[1], k->block[2], k->dynamic_shared_bytes};
+  if (!k->was_launched) return CUDA_SUCCESS;
+  /* The getter may give either form, and code that is captured from a library has this one. */
+  FIND(function, function, k->function, FUNCTIONS);
+  nodeParams->func = NULL;
+  nodeParams->kern = function->as_kernel.handle;
+  nodeParams->ctx = node->work->context->object.handle;
   return CUDA_SUCCESS;
 }
 

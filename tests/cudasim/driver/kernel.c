@@ -218,6 +218,7 @@ static CUresult launch(const CUlaunchConfig *c, CUfunction function, void **argu
                                     arguments,    extra};
   struct work work;
   TRY(work_from_kernel(&work, &params, &attributes));
+  work.kernel.was_launched = true;
   stream_submit(stream, &work);
   return CUDA_SUCCESS;
 }

@@ -15,8 +15,10 @@ static uint64_t place_variable(void *user, const void *bytes, size_t size) {
 }
 
 static void destroy(struct module *module) {
-  for (size_t i = 0; module->functions && i < module->ptx.kernels.count; i++)
+  for (size_t i = 0; module->functions && i < module->ptx.kernels.count; i++) {
     object_close(&module->functions[i].object);
+    object_close(&module->functions[i].as_kernel);
+  }
   for (size_t i = 0; i < module->variables.count; i++)
     memory_destroy(module->variables.items[i]);
   ptx_release(&module->ptx);
@@ -65,6 +67,7 @@ CUresult cuModuleLoadData(CUmodule *handle, const void *image) {
   for (size_t i = 0; i < module->ptx.kernels.count; i++) {
     struct function *function = &module->functions[i];
     object_open(&function->object, FUNCTIONS, thread.context);
+    object_open(&function->as_kernel, KERNELS, thread.context);
     function->kernel = &module->ptx.kernels.items[i];
     function->max_dynamic_shared_bytes = DEFAULT_SHARED_BYTES - function->kernel->shared_bytes;
   }
@@ -93,6 +96,15 @@ CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
     return CUDA_SUCCESS;
   }
   return REFUSAL(CUDA_ERROR_NOT_FOUND, "the module has no kernel %s", name);
+}
+
+CUresult cuKernelGetFunction(CUfunction *pFunc, CUkernel kernel) {
+  ENTER(NEEDS_CONTEXT);
+  REQUIRE(pFunc);
+  FIND(object, as_kernel, kernel, KERNELS);
+  *pFunc = ((struct function *)((char *)as_kernel - offsetof(struct function, as_kernel)))
+               ->object.handle;
+  return CUDA_SUCCESS;
 }
 
 static int attribute_value(const struct function *function, CUfunction_attribute attribute) {

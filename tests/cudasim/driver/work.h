@@ -7,6 +7,7 @@
 
 struct function {
   struct object object;
+  struct object as_kernel; /* its CUkernel, which no cuFunc call takes */
   const struct ptx_kernel *kernel;
   int max_dynamic_shared_bytes;
   bool allows_large_clusters;
@@ -23,6 +24,7 @@ struct kernel_work {
   uint32_t grid[3], block[3], dynamic_shared_bytes;
   struct launch_attributes attributes;
   bool has_argument_buffer;
+  bool was_launched; /* so a node of it comes from a capture */
 };
 
 /* One side of a copy, or the target of a fill. */
