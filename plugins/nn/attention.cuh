@@ -127,12 +127,13 @@ KERNEL nn_attention(const attention_args args) {
     const int64_t query = block / slices;
     const int64_t column = block % slices * ATTENTION_SLICE + threadIdx.x * LANE_ELEMENTS;
     const place own = place_of(&args, query / heads);
-    if (!place_exists(&args, own)) continue;
-    const int64_t start = cache_start(&args, own.sequence, query % heads / args.group);
-    const float *q = args.q + query * args.size;
-    const partial all =
-        merge_groups(aligned ? attend<true>(args, q, start, own.position + 1, column)
-                             : attend<false>(args, q, start, own.position + 1, column));
+    partial all = {0, NAN, {}}; // what a row gets whose place does not exist
+    if (place_exists(&args, own)) {
+      const int64_t start = cache_start(&args, own.sequence, query % heads / args.group);
+      const float *q = args.q + query * args.size;
+      all = merge_groups(aligned ? attend<true>(args, q, start, own.position + 1, column)
+                                 : attend<false>(args, q, start, own.position + 1, column));
+    }
     const float values[] = {all.values.x, all.values.y, all.values.z, all.values.w};
 #pragma unroll
     for (int i = 0; i < LANE_ELEMENTS; i++)

@@ -8,7 +8,7 @@ KERNEL nn_embedding(const embedding_args args) {
     const bool exists = in_range(id, args.vocabulary);
     if (!exists && threadIdx.x == 0) report_index(args.error_slot, id, args.vocabulary);
     for (int64_t i = threadIdx.x; i < args.width; i += blockDim.x)
-      args.y[row * args.width + i] = exists ? floats_get(args.weight, id * args.width + i) : 0;
+      args.y[row * args.width + i] = exists ? floats_get(args.weight, id * args.width + i) : NAN;
   }
 }
 

@@ -140,7 +140,9 @@ TEST_ON_EACH(attention, a_place_outside_the_caches_is_named) {
   for (size_t i = 0; i < COUNT(cases); i++) {
     problem p = problem_new((sizes){3, 2, 1, 4, 11, 23}, true);
     p.operands[cases[i].operand]->at[1] = strtod(cases[i].index, NULL);
-    FAILS(invoke(f, "nn.attention", p.operands, ARRAYS(array_like(p.operands[Q])), NULL),
-          STITCH_OUT_OF_RANGE, "nn.attention", cases[i].index, cases[i].limit, cases[i].word);
+    array *y = array_like(p.operands[Q]);
+    FAILS(invoke(f, "nn.attention", p.operands, ARRAYS(y), NULL), STITCH_OUT_OF_RANGE,
+          "nn.attention", cases[i].index, cases[i].limit, cases[i].word);
+    if (f->is_cuda) expect_nan_in_just_row(y, 1);
   }
 }

@@ -43,8 +43,10 @@ TEST_ON_EACH(embedding, an_id_out_of_range_is_named) {
   for (size_t i = 0; i < COUNT(cases); i++) {
     array *ids = array_indices(cases[i].dtype, 77, SHAPE(4));
     ids->at[2] = strtod(cases[i].id, NULL);
-    FAILS(invoke(f, "nn.embedding", ARRAYS(ids, weight), ARRAYS(result_for(ids, weight)), NULL),
-          STITCH_OUT_OF_RANGE, "nn.embedding", cases[i].id, "77", "weight");
+    array *y = result_for(ids, weight);
+    FAILS(invoke(f, "nn.embedding", ARRAYS(ids, weight), ARRAYS(y), NULL), STITCH_OUT_OF_RANGE,
+          "nn.embedding", cases[i].id, "77", "weight");
+    if (f->is_cuda) expect_nan_in_just_row(y, 2);
   }
   check(f, array_indices(STITCH_I32, 77, SHAPE(4)), weight);
 }

@@ -156,6 +156,12 @@ void run(fixture *f, const char *handler, array *const *operands, array *const *
       expect_equal(shifted[list][i], lists[list][i]);
 }
 
+void expect_nan_in_just_row(const array *got, int64_t row) {
+  int64_t width = got->count / got->type.shape[0];
+  for (int64_t i = 0; i < got->count; i++)
+    cr_assert_eq(!!isnan(got->at[i]), i / width == row, "element %" PRId64 " is %g", i, got->at[i]);
+}
+
 static void expect_within(const array *got, const array *expected, double relative,
                           double absolute) {
   int64_t i = 0;

@@ -54,6 +54,7 @@ void run(fixture *f, const char *handler, array *const *operands, array *const *
  * Infinities and NaNs must match. */
 void expect_close(const array *got, const array *expected, double scale);
 void expect_equal(const array *got, const array *expected);
+void expect_nan_in_just_row(const array *got, int64_t row);
 
 /* Checks a cotangent against the slope of `forward` along a random change of one operand. */
 typedef array *reference_fn(array *const *operands, double attribute);
