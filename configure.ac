@@ -34,6 +34,9 @@ PKG_CHECK_MODULES([CRITERION], [criterion], [have_criterion=yes], [have_criterio
 AM_CONDITIONAL([HAVE_CRITERION], [test "$have_criterion" = yes])
 PKG_CHECK_MODULES([OPENBLAS], [openblas], [have_openblas=yes], [have_openblas=no])
 AM_CONDITIONAL([HAVE_OPENBLAS], [test "$have_openblas" = yes])
+# Only a test uses it.
+PKG_CHECK_MODULES([FFTW], [fftw3], [have_fftw=yes], [have_fftw=no])
+AM_CONDITIONAL([HAVE_FFTW], [test "$have_fftw" = yes])
 
 STITCH_CHECK_CUDA
 m4_include([python/python.m4])

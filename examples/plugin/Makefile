@@ -1,6 +1,7 @@
 CFLAGS ?= -O2 -Wall
 NVCC ?= $(shell command -v nvcc)
-NVCCFLAGS ?= -O3 -arch=all-major
+# Code for each card, and uncompressed PTX for those that come later and for the stand-in driver.
+NVCCFLAGS ?= -O3 -arch=all-major -gencode arch=compute_75,code=compute_75 -Xfatbin -compress=false
 plugindir ?= $(shell pkg-config --variable=plugindir stitch)
 
 # With no nvcc, the plugin has its CPU side alone.

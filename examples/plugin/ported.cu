@@ -57,7 +57,7 @@ stitch_status by_record(const stitch_call *call, stitch_recorder *recorder,
   kernel.grid[0] = blocks_of(a);
   kernel.block[0] = block;
   kernel.args = &a;
-  kernel.args_bytes = sizeof a;
+  kernel.args_bytes = offsetof(scale_args, factor) + sizeof a.factor; // without the tail padding
   return recorder->kernel(recorder, &kernel);
 }
 

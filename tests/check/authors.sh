@@ -4,9 +4,6 @@
 tutorial=$STITCH_SOURCE_DIR/docs/writing-a-plugin.md
 template=$STITCH_SOURCE_DIR/examples/plugin
 
-# The stand-in driver reads uncompressed PTX.
-kernel_flags="-arch=compute_80 -Xfatbin -compress=false"
-
 # blocks LANGUAGES: the tutorial's code of these languages, each block ending in a NUL.
 blocks() {
   sed -En "/^\`\`\`($1)\$/,/^\`\`\`\$/{/^\`\`\`./d; s/^\`\`\`\$/\x00/; p}" "$tutorial" | sed -z 's/^\n//'
@@ -16,6 +13,12 @@ has_one_export_and_passes() {
   equal "$(nm -D --defined-only "$1" | awk '$3 !~ /^_/ { print $3 }')" stitch_plugin_entry
   exits 0 ffi-check "$1" --device cpu
   holds stdout "passed   acme.axpy on cpu"
+}
+
+passes_on_cuda() {
+  exits 0 ffi-check "$1" --device cuda
+  holds stdout "passed   acme.axpy on cuda"
+  grep -q '\.entry axpy' "$1"
 }
 
 test_the_code_of_the_tutorial_is_that_of_the_template() {
@@ -35,7 +38,7 @@ test_the_minimal_plugin_has_at_most_forty_lines() {
 test_the_tutorial_works_as_written_in_an_empty_directory() {
   local line log=$PWD/log commands=0
   mkdir empty && cd empty || return
-  export MAKEFLAGS='' NVCCFLAGS=$kernel_flags NVCC=${NVCC:-}
+  export MAKEFLAGS='' NVCC=${NVCC:-}
   while IFS= read -r line; do
     if [[ $line == '$ '* ]]; then
       bash -c "${line:2}" </dev/null >"$log" 2>&1 || fail "$line: $(cat "$log")"
@@ -48,7 +51,7 @@ test_the_tutorial_works_as_written_in_an_empty_directory() {
   rm "$STITCH_PLUGIN_PATH/acme.so"
   ffi-run program.json --plugins . --input x=x.npy
   has_one_export_and_passes acme.so
-  [ -z "$NVCC" ] || grep -q '\.entry axpy' acme.so
+  [ -z "$NVCC" ] || passes_on_cuda acme.so
 }
 
 test_the_cmake_package_builds_the_template_and_a_host() {
@@ -59,12 +62,12 @@ test_the_cmake_package_builds_the_template_and_a_host() {
     "message(STATUS \"later: \${Stitch_FOUND}\")" >>CMakeLists.txt
   export MAKEFLAGS='' CFLAGS=${SANITIZER_FLAGS:-}
   cmake -B build -DCMAKE_PREFIX_PATH="$(pkg-config --variable=libdir stitch)/cmake" \
-    -DSTITCH_NVCC="${NVCC:-OFF}" -DSTITCH_NVCC_FLAGS="$kernel_flags" >log
+    -DSTITCH_NVCC="${NVCC:-OFF}" >log
   holds log "later: 0"
   cmake --build build
   build/host cpu
   has_one_export_and_passes build/acme.so
-  [ -z "${NVCC:-}" ] || grep -q '\.entry axpy' build/acme.so
+  [ -z "${NVCC:-}" ] || passes_on_cuda build/acme.so
   cmake --install build
   rm "$STITCH_PLUGIN_PATH/acme.so"
 }

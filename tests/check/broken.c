@@ -47,6 +47,7 @@ static job job_of(const stitch_call *call) {
   job j = {x->data,
            call->results[0]->data,
            call->scratch,
+           NULL,
            stitch_elements(x),
            x->strides[x->ndim - 1],
            (float)call->attrs[FACTOR].as.f,
@@ -229,6 +230,7 @@ static stitch_status record_kernel(const stitch_call *call, stitch_recorder *to,
                                    stitch_error *error) {
   (void)error;
   job j = job_of(call);
+  if (j.fault == REPLANS_IN_PLACE) j.plan = memcpy(call->state, &j.count, sizeof j.count);
   const char *name = j.fault == MISNAMES_KERNEL ? "curv" : "curve";
   return to->kernel(to, STITCH_KERNEL(kernels, name, .grid = {blocks_of(&j)}, .block = {256},
                                       .args = &j, .args_bytes = sizeof j));
@@ -241,6 +243,13 @@ static stitch_status load_kernel(const stitch_call *call, void **out_state, stit
       DRIVER(cuModuleGetFunction, 2000)((CUfunction *)out_state, module, "curve"))
     return stitch_fail(error, STITCH_DEVICE_ERROR, "the kernel did not load");
   return STITCH_OK;
+}
+
+/* Memory that kernels can read, which lives as long as the context too. */
+static stitch_status allocate_plan(const stitch_call *call, void **out_state, stitch_error *error) {
+  if (!DRIVER(cuMemHostAlloc, 2020)(out_state, sizeof(int64_t), CU_MEMHOSTALLOC_DEVICEMAP))
+    return STITCH_OK;
+  return stitch_fail(error, STITCH_OUT_OF_MEMORY, "out of memory");
 }
 
 static stitch_status launch(const stitch_call *call, stitch_error *error) {
@@ -338,6 +347,7 @@ static const stitch_handler *const handlers[] = {
     CURVE("keeps_scratch", KEEPS_SCRATCH, ),
     CURVE("keeps_parameter", KEEPS_PARAMETER, RECORDED),
     CURVE("keeps_size", KEEPS_SIZE, ONE_SAMPLE("f32[37]")),
+    CURVE("replans_in_place", REPLANS_IN_PLACE, CUDA(record_kernel, .instantiate = allocate_plan)),
     CURVE("scratch_follows_parameter", SCRATCH_FOLLOWS_PARAMETER, ),
     CURVE("assumes_alignment", ASSUMES_ALIGNMENT, RECORDED),
     CURVE("ignores_strides", IGNORES_STRIDES, RECORDED),

@@ -42,6 +42,7 @@ typedef enum fault {
   KEEPS_SCRATCH,
   KEEPS_PARAMETER,
   KEEPS_SIZE,
+  REPLANS_IN_PLACE,
   SCRATCH_FOLLOWS_PARAMETER,
   ASSUMES_ALIGNMENT,
   IGNORES_STRIDES,
@@ -57,6 +58,7 @@ typedef enum fault {
 typedef struct job {
   const float *x;
   float *y, *scratch;
+  const int64_t *plan; /* if not NULL, it holds the count */
   int64_t count, stride;
   float factor;
   fault fault;

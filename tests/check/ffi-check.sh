@@ -60,6 +60,7 @@ keeps_parameter           cpu  parameters after the parameter factor changed
 keeps_parameter           cuda parameters after the parameter factor changed
 scratch_follows_parameter cpu  parameters `scratch_bytes` depends on the parameter factor
 keeps_size                cpu  resizing   at size 18 of a dimension whose bound is 37
+replans_in_place          cuda resizing   resized while a launch was pending
 wrong_in_place            cpu  in-place   with result y in the memory of operand x
 orders_tiles              cpu  tiles      result y depends on their order
 lacks_dependency          cpu  tiles      result y depends on their order
@@ -109,6 +110,16 @@ test_the_handler_with_no_fault_and_one_within_its_tolerance_pass_on_cuda() {
   passes cuda "$broken" --only broken.sound --only broken.tolerates_its_kernel
   equal "$(grep -c 'on cuda: .* platforms' stdout)" 2
 }
+
+passes_with_fftw() {
+  local plugin=$build/tests/cuda/.libs/fftw.so
+  [ -e "$plugin" ] || skip "built without FFTW"
+  passes "$1" "$plugin"
+  equal "$(grep -c "on $1: .* resizing" stdout)" 2
+}
+
+test_a_plugin_that_wraps_fftw_passes_on_the_cpu() { passes_with_fftw cpu; }
+test_a_plugin_that_wraps_fftw_passes_on_cuda() { passes_with_fftw cuda; }
 
 test_correct_handlers_that_are_unusual_are_not_blamed() {
   local seed

@@ -1,9 +1,25 @@
+if HAVE_FFTW
+check_LTLIBRARIES += tests/cuda/fftw.la
+tests_cuda_fftw_la_SOURCES = tests/cuda/fftw.c
+tests_cuda_fftw_la_CPPFLAGS = $(AM_CPPFLAGS) $(FFTW_CFLAGS)
+tests_cuda_fftw_la_LDFLAGS = $(UNINSTALLED_PLUGIN_LDFLAGS)
+tests_cuda_fftw_la_LIBADD = $(FFTW_LIBS)
+endif
+
+if HAVE_NVRTC
+check_LTLIBRARIES += tests/cuda/nvrtc.la
+tests_cuda_nvrtc_la_SOURCES = tests/cuda/nvrtc.c
+tests_cuda_nvrtc_la_LDFLAGS = $(UNINSTALLED_PLUGIN_LDFLAGS)
+tests_cuda_nvrtc_la_LIBADD = $(NVRTC_LIBS)
+endif
+
 if HAVE_CUDA
 if HAVE_CRITERION
 check_PROGRAMS += tests/cuda/cuda.test
 TESTS += tests/cuda/cuda.test
-tests_cuda_cuda_test_SOURCES = tests/cuda/plugins.c tests/cuda/rules.c tests/registry/stage.c
-tests_cuda_cuda_test_LDADD = tests/exec/libfixtures.la $(TEST_LIBS)
+tests_cuda_cuda_test_SOURCES = tests/cuda/libraries.c tests/cuda/plugins.c tests/cuda/rules.c \
+  tests/registry/stage.c
+tests_cuda_cuda_test_LDADD = tests/exec/libfixtures.la $(TEST_LIBS) -lm
 EXTRA_tests_cuda_cuda_test_DEPENDENCIES = tests/cuda/stamp.la examples/plugin/ported.so
 check_LTLIBRARIES += tests/cuda/stamp.la
 tests_cuda_stamp_la_SOURCES = tests/cuda/stamp.c

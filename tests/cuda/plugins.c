@@ -44,6 +44,63 @@ Test(cuda_plugins, live_executables_keep_the_kernels_that_were_replaced) {
   fixture_close(&f);
 }
 
+static const stitch_impl *lender;
+
+static stitch_status record_as_lender(const stitch_call *call, stitch_recorder *recorder,
+                                      stitch_error *error) {
+  return lender->record(call, recorder, error);
+}
+
+static void *open_lender(const char *path, size_t handler) {
+  void *library = dlopen(path, RTLD_NOW);
+  cr_assert(library, "%s", dlerror());
+  const stitch_plugin *const *entry = dlsym(library, "stitch_plugin_entry");
+  lender = (*entry)->handlers[handler]->cuda;
+  return library;
+}
+
+/* As a plugin does that compiles its code to libraries. */
+Test(cuda_plugins, a_library_may_take_the_place_of_one_that_held_another_image) {
+  const stitch_plugin *const *plugins = STITCH_LIST(
+      stitch_plugin,
+      STITCH_PLUGIN("p",
+                    .handlers = STITCH_HANDLERS(STITCH_HANDLER(
+                        "p.store", "Borrows.",
+                        .operands = STITCH_OPERANDS(STITCH_OPERAND("x", .flags = STITCH_MUTATED)),
+                        .cuda = STITCH_IMPL(.record = record_as_lender)))));
+  fixture f;
+  fixture_open(&f, "cuda", plugins);
+  for (uint32_t stamp = 1000; stamp < 1003; stamp++) {
+    char text[16];
+    snprintf(text, sizeof text, "%%r0, %u", stamp);
+    put_fixture("a/lender.so", "../cuda/.libs/stamp.so", "%r0, 1111", text);
+    void *library = open_lender("a/lender.so", 0);
+    DLTensor *x = counting(&f, 1, 0);
+    OK(stitch_invoke(f.registry, f.device, "p.store", STITCH_TENSORS(x), NULL, NULL, &last_error));
+    expect_counting(&f, x, stamp);
+    dlclose(library);
+  }
+  fixture_close(&f);
+}
+
+static stitch_status expect_no_padding(stitch_recorder *recorder, const stitch_kernel *kernel) {
+  (void)recorder;
+  cr_assert_eq(kernel->args_bytes, 2 * sizeof(float *) + sizeof(int64_t) + sizeof(float));
+  return STITCH_BUSY;
+}
+
+/* Before 12.4 the driver takes the size as it is given. This needs neither it nor libcudart. */
+Test(cuda_plugins, the_ported_kernel_gets_just_the_bytes_of_its_parameters) {
+  char path[PATH_MAX];
+  snprintf(path, sizeof path, "%s/examples/plugin/ported.so", getenv("STITCH_BUILD_DIR"));
+  open_lender(path, 1);
+  const DLTensor *const tensors[] = {&(DLTensor){0}};
+  stitch_call call = {sizeof call, .operands = tensors, .results = tensors,
+                      .attrs = STITCH_VALUES(STITCH_FLOAT("factor", 2))};
+  stitch_recorder recorder = {sizeof recorder, .kernel = expect_no_padding};
+  cr_assert_eq(lender->record(&call, &recorder, &last_error), STITCH_BUSY);
+}
+
 static void expect_scaling(fixture *f, const char *handler) {
   enum { MOST = 1000 };
   stitch_program *program;

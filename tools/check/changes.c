@@ -1,4 +1,5 @@
 /* Rules that compare a graph, through all that a host can change, with fresh eager runs. */
+#include "tools/check/driver.h"
 #include "tools/check/rules.h"
 
 #include <inttypes.h>
@@ -136,18 +137,51 @@ bool check_parameters(checker *c, const sample *s) {
   return is_claimed;
 }
 
+/* Launches at one size, and at another before that has finished. Each has memory of its own. */
+static void resize_while_pending(rig *r, const sample *from, const sample *to) {
+  checker *c = r->c;
+  const sample *samples[] = {from, to};
+  contents operands[2], expected[2];
+  slot *slots[2];
+  for (int i = 0; i < 2; i++) {
+    operands[i] = contents_random(c, samples[i]);
+    expected[i] = eager_try(c, samples[i], operands[i]);
+    if (!expected[i]) return;
+  }
+  void *stream = NULL;
+  for (int i = 0; i < 2; i++) {
+    r->slots = slots[i] = NEW(c, slot, from->count + 1);
+    require(c, rig_prepare(r, samples[i], operands[i]));
+    if (!stream) stream = stalled_stream(c);
+    require(c, stitch_executable_launch(r->executable, stream, &c->error));
+  }
+  require(c, stitch_executable_wait(r->executable, &c->error));
+  slots[0][from->count].memory = NULL; /* only the size of the later scratch is known */
+  for (int i = 0; i < 2; i++) {
+    r->slots = slots[i];
+    sample_note(c, samples[i], "in a graph");
+    expect_same(c, samples[i], rig_collect(r, samples[i], operands[i]), expected[i], STALE);
+  }
+}
+
 bool check_resizing(checker *c, const sample *s) {
   need_repeatable(c);
   bool has_changed = false;
   for (const int64_t *bound = sample_sizes(c, s); *bound; bound++) {
     const int64_t sizes[] = {*bound / 2, *bound, 0, 1, *bound - 1};
     rig *r = NULL;
+    const sample *smaller = NULL;
     for (size_t i = 0; i < STITCH__COUNT(sizes); i++) {
       note_step(c, "at size %" PRId64 " of a dimension whose bound is %" PRId64, sizes[i], *bound);
       const sample *resized = sample_resized(c, s, *bound, sizes[i]);
       if (resized && !r) r = rig_open(c, c->device, s, GRAPH, *bound);
-      if (resized && follow(r, resized) && sizes[i] != *bound) has_changed = true;
+      if (resized && follow(r, resized) && sizes[i] != *bound) smaller = resized;
     }
+    has_changed |= smaller != NULL;
+    if (!smaller || !on_cuda(c)) continue;
+    note_step(c, "resized while a launch was pending; does `record` change what that one uses?");
+    resize_while_pending(r, s, smaller);
+    resize_while_pending(r, smaller, s);
   }
   if (!has_changed) skip(c, "no other size of a sample is known to be valid");
   return true;

@@ -1,23 +1,7 @@
 /* Rules for which memory a call writes and reads, and when. */
-#include "exec/device.h"
 #include "exec/executable.h"
+#include "tools/check/driver.h"
 #include "tools/check/rules.h"
-
-/* Work that went to a stream of its own choosing has then run too. */
-static void wait_for_whole_device(checker *c) {
-  typedef int find_fn(const char *name, void **out, int version, uint64_t flags, int *found);
-  find_fn *find;
-  int (*synchronize)(void) = NULL;
-  memcpy(&find, &stitch_device_describe(c->device)->get_proc_address, sizeof find);
-  stitch__visit visit;
-  require(c, stitch__device_enter(c->device, &visit, &c->error));
-  int result = find("cuCtxSynchronize", (void **)&synchronize, 2000, 0, NULL);
-  if (!result && synchronize) result = synchronize();
-  stitch__device_leave(c->device, &visit);
-  if (result)
-    fail(c, "work ran outside the graph and gave CUDA error %d: launch only on call->stream",
-         result);
-}
 
 static bool is_filled(const char *bytes, size_t count, unsigned char fill) {
   for (size_t i = 0; i < count; i++)

@@ -7,6 +7,9 @@ GPU_BUNDLE_FILES = tests/blas/blas.test tests/check/verify.test tests/cuda/cuda.
   tests/xla/xla.test tests/xla/libhandlers.so tests/blas/mock.la tests/blas/reference.la \
   tests/cudasim/run ffi-check examples/llama/llama examples/plugin/acme.la examples/plugin/ported.so \
   python/tests/acme.la bench/gpu/gpu bench/gpu/probes/probes
+if HAVE_FFTW
+GPU_BUNDLE_FILES += tests/cuda/fftw.la
+endif
 if !HAVE_OPENBLAS
 GPU_BUNDLE_LACKS = tests/blas/%
 endif

@@ -21,6 +21,14 @@ CUresult cuInit(unsigned Flags) {
   return settings.initialized ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
 
+/* NVRTC does without these undocumented tables, but crashes if the function itself is missing. */
+CUresult cuGetExportTable(const void **ppExportTable, const CUuuid *pExportTableId) {
+  ENTER(NEEDS_NOTHING);
+  REQUIRE(ppExportTable && pExportTableId);
+  *ppExportTable = NULL;
+  return REFUSAL(CUDA_ERROR_NOT_SUPPORTED, "the stand-in has no export tables");
+}
+
 CUresult cuDriverGetVersion(int *driverVersion) {
   ENTER(NEEDS_NOTHING);
   REQUIRE(driverVersion);

@@ -33,6 +33,7 @@ typedef CUresult (*PFN_cuFuncGetParamInfo_v12040)(CUfunction, size_t, size_t *, 
   X(cuGetProcAddress, 12000, cuGetProcAddress_v2)                                                  \
   X(cuInit, 2000, cuInit)                                                                          \
   X(cuDriverGetVersion, 2020, cuDriverGetVersion)                                                  \
+  X(cuGetExportTable, 3000, cuGetExportTable)                                                      \
   X(cuGetErrorName, 6000, cuGetErrorName)                                                          \
   X(cuGetErrorString, 6000, cuGetErrorString)                                                      \
   X(cuDeviceGet, 2000, cuDeviceGet)                                                                \

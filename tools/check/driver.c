@@ -1,0 +1,42 @@
+#include "tools/check/driver.h"
+#include "exec/device.h"
+
+enum { STALL_NS = 5000000, LEGACY_STREAM = 1 };
+
+/* Finds an entry point and makes the context current, until the caller leaves the device. */
+static stitch__visit enter(checker *c, const char *name, int version, void *out_function) {
+  int (*find)(const char *name, void **out, int version, uint64_t flags, int *found);
+  void *function = NULL;
+  memcpy(&find, &stitch_device_describe(c->device)->get_proc_address, sizeof find);
+  if (find(name, &function, version, 0, NULL) || !function) fail(c, "the driver lacks %s", name);
+  memcpy(out_function, &function, sizeof function);
+  stitch__visit visit;
+  require(c, stitch__device_enter(c->device, &visit, &c->error));
+  return visit;
+}
+
+void wait_for_whole_device(checker *c) {
+  int (*synchronize)(void);
+  stitch__visit visit = enter(c, "cuCtxSynchronize", 2000, &synchronize);
+  int result = synchronize();
+  stitch__device_leave(c->device, &visit);
+  if (result)
+    fail(c, "work ran outside the graph and gave CUDA error %d: launch only on call->stream",
+         result);
+}
+
+/* It ends by itself, since a hook may wait for the whole device. */
+static void stall(void *unused) {
+  (void)unused;
+  nanosleep(&(struct timespec){.tv_nsec = STALL_NS}, NULL);
+}
+
+void *stalled_stream(checker *c) {
+  void *stream = (void *)LEGACY_STREAM;
+  int (*enqueue)(void *stream, void (*function)(void *), void *argument);
+  stitch__visit visit = enter(c, "cuLaunchHostFunc", 10000, &enqueue);
+  int result = enqueue(stream, stall, NULL);
+  stitch__device_leave(c->device, &visit);
+  if (result) fail(c, "cuLaunchHostFunc gave CUDA error %d", result);
+  return stream;
+}
