@@ -49,6 +49,7 @@ include core/xla/local.mk
 include core/registry/local.mk
 include core/program/local.mk
 include core/format/local.mk
+include core/lower/local.mk
 include core/plan/local.mk
 include core/record/local.mk
 include core/cpu/local.mk

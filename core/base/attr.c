@@ -24,8 +24,8 @@ stitch_status stitch__check_name(const char *kind, const char *name, stitch_erro
 }
 
 const char *stitch__attr_type_name(stitch_attr_type type) {
-  static const char *const names[] = {"unknown", "bool", "int",    "float", "string",
-                                      "bytes",   "ints", "floats", "dict",  "param"};
+  static const char *const names[] = {"unknown", "bool",   "int",  "float", "string", "bytes",
+                                      "ints",    "floats", "dict", "param", "size"};
   return names[(size_t)type < STITCH__COUNT(names) ? type : 0];
 }
 
@@ -82,11 +82,12 @@ static stitch_status copy_payload(stitch__arena *arena, stitch_attr *attr, int d
     attr->count = 0;
     return STITCH_OK;
   }
-  if (attr->type < STITCH_ATTR_BOOL || attr->type > STITCH_ATTR_PARAM)
+  if (attr->type < STITCH_ATTR_BOOL || attr->type > STITCH_ATTR_SIZE)
     return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "%d is no attribute type", attr->type);
-  if (attr->type == STITCH_ATTR_PARAM && depth > 0)
-    return STITCH__FAIL(error, STITCH_UNSUPPORTED, "a dictionary cannot hold a parameter");
-  if (attr->type == STITCH_ATTR_STRING || attr->type == STITCH_ATTR_PARAM)
+  if (attr->type >= STITCH_ATTR_PARAM && depth > 0)
+    return STITCH__FAIL(error, STITCH_UNSUPPORTED, "a dictionary cannot hold a %s",
+                        attr->type == STITCH_ATTR_PARAM ? "parameter" : "size");
+  if (attr->type == STITCH_ATTR_STRING || attr->type >= STITCH_ATTR_PARAM)
     return copy_string(arena, attr, error);
   if (attr->count && !attr->as.bytes)
     return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "it has %zu items at a NULL address",

@@ -11,7 +11,7 @@
  */
 stitch_status stitch__check_name(const char *kind, const char *name, stitch_error *error);
 
-/* "bool", "int", "float", "string", "bytes", "ints", "floats", "dict" or "param". */
+/* "bool", "int", "float", "string", "bytes", "ints", "floats", "dict", "param" or "size". */
 const char *stitch__attr_type_name(stitch_attr_type type);
 bool stitch__attr_type_is_scalar(stitch_attr_type type);
 /* The length of a list that ends with a NULL name, or is NULL. */

@@ -2,6 +2,10 @@ libcore_la_SOURCES += \
   core/base/arena.c core/base/arena.h \
   core/base/attr.c core/base/attr.h \
   core/base/base.h \
+  core/base/expr.c core/base/expr.h \
+  core/base/expr_evaluate.c \
+  core/base/expr_parse.c \
+  core/base/expr_print.c \
   core/base/files.c core/base/files.h \
   core/base/json/document.c core/base/json/document.h \
   core/base/json/literal.c core/base/json/literal.h \
@@ -11,6 +15,7 @@ libcore_la_SOURCES += \
   core/base/json/plain.c core/base/json/plain.h \
   core/base/json/tokens.c core/base/json/tokens.h \
   core/base/library.c core/base/library.h \
+  core/base/layout.c core/base/layout.h \
   core/base/memory.c core/base/memory.h \
   core/base/names.c core/base/names.h \
   core/base/status.c core/base/status.h \

@@ -95,7 +95,8 @@ uint64_t stitch__piece_run(stitch__outcome *outcome, stitch__piece piece, size_t
   uint64_t start_ns = stitch__now_ns();
   run_tiles(outcome, &piece, worker);
   uint64_t end_ns = stitch__now_ns();
-  if (work->trace && piece.site < work->program->calls.count)
-    work->trace(work->trace_user, piece.site, worker, start_ns, end_ns);
+  uint32_t call = work->trace ? work->lowered->ops.items[piece.site].origin : STITCH__NONE;
+  if (call < work->program->calls.count)
+    work->trace(work->trace_user, call, worker, start_ns, end_ns);
   return end_ns - start_ns;
 }

@@ -82,6 +82,8 @@ static void close_gpu(stitch_device *device) {
   stitch__free(&allocator, gpu);
 }
 
+STITCH_EMBED(stitch__copy_image, "core/cuda/copy.fatbin");
+
 static const stitch__backend backend = {
     .close = close_gpu,
     .allocate = allocate,
@@ -97,6 +99,7 @@ static const stitch__backend backend = {
     .finish = stitch__cuda_finish,
     .retire = stitch__cuda_retire,
     .resolve_kernel = stitch__cuda_resolve_kernel,
+    .copy_image = stitch__copy_image,
     .unload_code = stitch__cuda_unload_code,
     .record_fallback = stitch__cuda_record_fallback,
     .collect = stitch__cuda_collect,

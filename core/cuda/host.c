@@ -93,8 +93,7 @@ static bool stage_site(snapshot *taken, const stitch__site *site) {
   *copy = (stitch__site){site->call, .attachment = site->attachment, .state = site->state,
                          .scratch_bytes = site->scratch_bytes};
   copy->tensors = STITCH__ARENA_NEW(&taken->arena, const DLTensor *, tensor_count(site));
-  copy->attrs =
-      stitch__arena_copy(&taken->arena, site->attrs, site->call->attr_count, sizeof *site->attrs);
+  copy->attrs = stitch__snapshot_attrs(site->call, site->attrs, &taken->arena);
   if (!copy->tensors || !copy->attrs) return false;
   uintptr_t next = stitch__align_up((uintptr_t)taken->staging->memory, STITCH__BUFFER_ALIGNMENT);
   for (size_t i = 0; i < tensor_count(site); i++) {
@@ -123,8 +122,7 @@ static stitch_status record_node(snapshot *taken, const stitch__site *site,
     if (staged[i]) record_transfer(recorder, staged[i], site->tensors[i]);
   STITCH__TRY(stitch__recorder_add_object(recorder, STITCH__HOST, &taken->object, error));
   for (size_t i = 0; i < tensor_count(site); i++)
-    if (staged[i] &&
-        (i >= operands || stitch__declared_operand(site->call->handler, i)->flags & STITCH_MUTATED))
+    if (staged[i] && stitch__call_writes(site->call, i))
       record_transfer(recorder, site->tensors[i], staged[i]);
   return stitch__recorder_status(recorder, error);
 }

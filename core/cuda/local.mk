@@ -1,4 +1,5 @@
 libcore_la_SOURCES += core/cuda/open.h
+EXTRA_DIST += core/cuda/copy.cu
 if HAVE_CUDA
 libcore_la_SOURCES += \
   core/cuda/capture.c \
@@ -14,6 +15,9 @@ libcore_la_SOURCES += \
   core/cuda/modules.c core/cuda/modules.h \
   core/cuda/node.c \
   core/cuda/runner.c core/cuda/runner.h
+core/cuda/device.lo: core/cuda/copy.fatbin
+core/cuda/copy.fatbin: core/record/copy.h
+CLEANFILES += core/cuda/copy.fatbin
 else
 libcore_la_SOURCES += core/cuda/absent.c
 endif

@@ -109,14 +109,18 @@ static stitch_status issue_commands(stitch__runner *runner, const stitch__site *
   return STITCH_OK;
 }
 
+static stitch_status execute_on(const stitch__site *site, CUstream stream, stitch_error *error) {
+  stitch_call call = stitch__site_call(site);
+  call.stream = stream;
+  return stitch__site_execute(site, &call, error);
+}
+
 static stitch_status run_eagerly(stitch__runner *runner, uint32_t index, CUstream stream,
                                  stitch_error *error) {
   const stitch__site *site = &runner->work->sites[index];
-  stitch_call call = stitch__site_call(site);
-  call.stream = stream;
-  if (runner->work->trace) nvtxRangePushA(site->call->handler_name);
+  if (runner->work->trace) nvtxRangePushA(site->call ? site->call->handler_name : "stitch copy");
   stitch_status status = site->entry == STITCH_ENTRY_SPLIT
-                             ? stitch__site_execute(site, &call, error)
+                             ? execute_on(site, stream, error)
                              : issue_commands(runner, site, stream, error);
   if (runner->work->trace) nvtxRangePop();
   if (status != STITCH_OK) stitch__blame_site(runner->work, index, error);

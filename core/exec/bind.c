@@ -28,13 +28,6 @@ static stitch_status check_device(const stitch_executable *exe, DLDevice theirs,
                       names[1]);
 }
 
-static bool is_compact(const DLTensor *tensor) {
-  int64_t stride = 1;
-  for (int axis = tensor->ndim - 1; tensor->strides && axis >= 0; stride *= tensor->shape[axis--])
-    if (tensor->shape[axis] != 1 && tensor->strides[axis] != stride) return false;
-  return true;
-}
-
 /* Checks a tensor on its own, and fills the members of `out_port` that describe it. */
 static stitch_status read_tensor(const stitch_executable *exe, const DLTensor *tensor,
                                  stitch__port *out_port, stitch_error *error) {
@@ -54,7 +47,10 @@ static stitch_status read_tensor(const stitch_executable *exe, const DLTensor *t
     return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT,
                         "its address %p is not aligned to %zu bytes", (void *)out_port->data,
                         alignment);
-  out_port->strided = !is_compact(tensor);
+  if (tensor->strides) {
+    stitch__layout layout = stitch__layout_of(tensor);
+    out_port->strided = !stitch__layout_is_compact(&layout);
+  }
   if (out_port->strided)
     memcpy(out_port->strides, tensor->strides, (size_t)tensor->ndim * sizeof(int64_t));
   uintptr_t start, end;
@@ -63,58 +59,31 @@ static stitch_status read_tensor(const stitch_executable *exe, const DLTensor *t
 }
 
 static bool site_takes_strides(const stitch__site *site, uint32_t value) {
-  if (site->call->step == STITCH__NONE || site->entry == STITCH_ENTRY_HOST) return false;
+  if (!site->call || site->entry == STITCH_ENTRY_HOST) return false;
   for (size_t i = 0; i < site->call->operand_count; i++) {
     uint64_t flags = stitch__declared_operand(site->call->handler, i)->flags;
-    if (site->call->values[i] == value &&
-        (flags & (STITCH_STRIDED | STITCH_MUTATED)) != STITCH_STRIDED)
-      return false;
+    if (site->call->values[i] == value && !(flags & STITCH_STRIDED)) return false;
   }
   return true;
+}
+
+static bool is_view_of(const stitch_executable *exe, uint32_t stage_index, uint32_t base) {
+  stitch__resize_stage stage = exe->lowered.stages.items[stage_index];
+  return stage.kind == STITCH__VIEW_STAGE && exe->program->values.items[stage.index].source == base;
 }
 
 static stitch_status check_strides(const stitch_executable *exe, const stitch__value *value,
                                    bool is_input, stitch_error *error) {
   bool accepted = is_input;
-  STITCH__FOR_USERS(user, &exe->users, value->root) {
-    accepted = accepted && user->kind == STITCH__USED_BY_SITE &&
-               site_takes_strides(&exe->work.sites[user->index], value->root);
+  STITCH__FOR_USERS(user, stitch__users_of(&exe->users.of_tensors, value->root)) {
+    if (user->kind == STITCH__USED_BY_SITE)
+      accepted = accepted && site_takes_strides(&exe->work.sites[user->index], value->root);
+    else if (user->kind == STITCH__USED_BY_PORT || is_view_of(exe, user->index, value->root))
+      accepted = false;
   }
   if (accepted) return STITCH_OK;
   return STITCH__FAIL(error, STITCH_UNSUPPORTED, "it is not compact and row-major%s",
                       is_input ? ", and not all of its users take strides" : "");
-}
-
-static stitch_status check_size(const stitch_executable *exe, size_t dim, int64_t size,
-                                stitch_error *error) {
-  const stitch__dim *declared = &exe->program->dims.items[dim];
-  if (size >= 0 && size <= declared->bound) return STITCH_OK;
-  return STITCH__FAIL(error, STITCH_OUT_OF_RANGE,
-                      "the dimension %s is %" PRId64 ", expected 0 to its bound of %" PRId64,
-                      declared->name, size, declared->bound);
-}
-
-static bool matches_declaration(const stitch__value *input, const stitch_type *type) {
-  if (type->dtype != input->dtype || type->rank != input->rank) return false;
-  for (int axis = 0; axis < type->rank; axis++) {
-    stitch__extent extent = input->extents[axis];
-    if (extent.dim == STITCH__NONE && type->shape[axis] != extent.size) return false;
-    for (int earlier = 0; extent.dim != STITCH__NONE && earlier < axis; earlier++)
-      if (input->extents[earlier].dim == extent.dim && type->shape[earlier] != type->shape[axis])
-        return false;
-  }
-  return true;
-}
-
-static stitch_status check_input_type(const stitch_executable *exe, const stitch__value *input,
-                                      const stitch_type *type, stitch_error *error) {
-  if (!matches_declaration(input, type))
-    return STITCH__FAIL(error, STITCH_TYPE_MISMATCH, "it is %s, expected %s",
-                        stitch__type_text(type).text, input->declared);
-  for (int axis = 0; input->dynamic && axis < type->rank; axis++)
-    if (input->extents[axis].dim != STITCH__NONE)
-      STITCH__TRY(check_size(exe, input->extents[axis].dim, type->shape[axis], error));
-  return STITCH_OK;
 }
 
 /* The sizes of a dynamic output are checked at the launch, when the dimensions are known. */
@@ -148,13 +117,14 @@ static stitch_status bind_port(stitch_executable *exe, size_t index, const DLTen
   bool is_input = index < exe->program->inputs.count;
   stitch__port given = {0};
   STITCH__TRY(read_tensor(exe, tensor, &given, error));
-  STITCH__TRY(is_input ? check_input_type(exe, value, &given.type, error)
+  stitch__settings settings;
+  settings.count = 0;
+  STITCH__TRY(is_input ? stitch__match_input(exe->program, value, &given.type, &settings, error)
                        : check_output_type(value, &given.type, error));
   if (given.strided) STITCH__TRY(check_strides(exe, value, is_input, error));
   store(exe, &exe->ports[index], &given);
-  for (int axis = 0; is_input && value->dynamic && axis < value->rank; axis++)
-    if (value->extents[axis].dim != STITCH__NONE)
-      stitch__set_dim(exe, value->extents[axis].dim, given.type.shape[axis]);
+  for (int i = 0; i < settings.count; i++)
+    stitch__set_dim(exe, settings.dims[i], settings.sizes[i]);
   return STITCH_OK;
 }
 
@@ -170,14 +140,14 @@ static stitch_status bind(stitch_executable *exe, stitch_part part, size_t index
 
 stitch_status stitch_executable_bind_input(stitch_executable *executable, size_t index,
                                            const DLTensor *tensor, stitch_error *error) {
-  STITCH__TRY(stitch__acquire(executable, error));
-  return stitch__yield(executable, bind(executable, STITCH_PART_INPUTS, index, tensor, error));
+  STITCH__TRY(stitch__try_lock(executable, error));
+  return stitch__unlock(executable, bind(executable, STITCH_PART_INPUTS, index, tensor, error));
 }
 
 stitch_status stitch_executable_bind_output(stitch_executable *executable, size_t index,
                                             const DLTensor *tensor, stitch_error *error) {
-  STITCH__TRY(stitch__acquire(executable, error));
-  return stitch__yield(executable, bind(executable, STITCH_PART_OUTPUTS, index, tensor, error));
+  STITCH__TRY(stitch__try_lock(executable, error));
+  return stitch__unlock(executable, bind(executable, STITCH_PART_OUTPUTS, index, tensor, error));
 }
 
 stitch_status stitch_executable_bind_arena(stitch_executable *executable, void *memory,
@@ -186,34 +156,34 @@ stitch_status stitch_executable_bind_arena(stitch_executable *executable, void *
     return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT,
                         "the arena's address %p is not aligned to %d bytes", memory,
                         STITCH__BUFFER_ALIGNMENT);
-  STITCH__TRY(stitch__acquire(executable, error));
+  STITCH__TRY(stitch__try_lock(executable, error));
   int64_t size = memory ? (int64_t)STITCH__MIN(bytes, STITCH__MAX_BYTES) : 0;
   stitch__port *port = stitch__arena_port(executable);
   if (memory || port->bound)
     store(executable, port, &(stitch__port){.data = memory, .type = {STITCH_U8, 1, {size}}});
   port->bound = memory != NULL;
-  return stitch__yield(executable, STITCH_OK);
+  return stitch__unlock(executable, STITCH_OK);
 }
 
 static stitch_status set_dim(stitch_executable *exe, size_t index, int64_t size,
                              stitch_error *error) {
   STITCH__TRY(stitch__check_index(exe->program, STITCH_PART_DIMS, index, error));
-  STITCH__TRY(check_size(exe, index, size, error));
+  STITCH__TRY(stitch__check_dim(&exe->program->dims.items[index], size, error));
   stitch__set_dim(exe, index, size);
   return STITCH_OK;
 }
 
 stitch_status stitch_executable_set_dim(stitch_executable *executable, size_t index, int64_t size,
                                         stitch_error *error) {
-  STITCH__TRY(stitch__acquire(executable, error));
-  return stitch__yield(executable, set_dim(executable, index, size, error));
+  STITCH__TRY(stitch__try_lock(executable, error));
+  return stitch__unlock(executable, set_dim(executable, index, size, error));
 }
 
 static void spread_param(stitch_executable *exe, size_t index) {
   const stitch_attr *param = &exe->params[index];
-  size_t key = stitch__param_key(exe->program, index);
-  stitch__touch(exe, key, false);
-  STITCH__FOR_USERS(user, &exe->users, key) {
+  stitch__user_list users = stitch__users_of(&exe->users.of_params, index);
+  stitch__touch(exe, users, false);
+  STITCH__FOR_USERS(user, users) {
     const stitch__site *site = &exe->work.sites[user->index];
     stitch_attr *own_attrs = (stitch_attr *)site->attrs; /* see stitch__resolve_attrs */
     for (size_t i = 0; i < site->call->attr_count; i++)
@@ -242,6 +212,6 @@ static stitch_status set_param(stitch_executable *exe, size_t index, stitch_attr
 stitch_status stitch_executable_set_param(stitch_executable *executable, size_t index,
                                           const stitch_attr *value, stitch_error *error) {
   STITCH__REQUIRE(value, error);
-  STITCH__TRY(stitch__acquire(executable, error));
-  return stitch__yield(executable, set_param(executable, index, *value, error));
+  STITCH__TRY(stitch__try_lock(executable, error));
+  return stitch__unlock(executable, set_param(executable, index, *value, error));
 }

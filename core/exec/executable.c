@@ -4,7 +4,7 @@
 #include "record/attachment.h"
 #include "record/entry.h"
 
-stitch_status stitch__acquire(stitch_executable *exe, stitch_error *error) {
+stitch_status stitch__try_lock(stitch_executable *exe, stitch_error *error) {
   if (!exe) return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "the executable is NULL");
   if (!atomic_flag_test_and_set_explicit(&exe->busy, memory_order_acquire)) return STITCH_OK;
   return STITCH__FAIL(error, STITCH_BUSY,
@@ -28,8 +28,9 @@ static void destroy(stitch__object *object) {
   for (size_t i = 0; i < exe->attachments.count; i++)
     stitch__detach(exe->attachments.items[i]);
   stitch__free(program->allocator, exe->attachments.items);
-  stitch__layout_release(exe->layout);
-  stitch__layout_release(exe->first_layout);
+  stitch__planning_release(exe->planning);
+  stitch__planning_release(exe->first_planning);
+  stitch__lowered_free(&exe->lowered);
   stitch__arena_free(&exe->memory);
   stitch__free(program->allocator, exe);
   stitch_program_release(program);
@@ -39,7 +40,7 @@ static void destroy(stitch__object *object) {
   stitch_device_release(device);
 }
 
-/* Everything starts stale but the steps, whose types at the bounds the program already has. */
+/* Everything starts stale but the stages, whose types at the bounds the program already has. */
 static bool make_state(stitch_executable *exe) {
   const stitch_program *program = exe->program;
   stitch__arena *memory = &exe->memory;
@@ -49,8 +50,8 @@ static bool make_state(stitch_executable *exe) {
   exe->params =
       stitch__arena_copy(memory, program->params.items, program->params.count, sizeof *exe->params);
   if (!exe->ports || !exe->dims || !exe->params ||
-      !stitch__users_build(&exe->users, &exe->work, memory) ||
-      !stitch__worklist_init(&exe->stale_steps, memory, program->steps.count) ||
+      !stitch__users_build(&exe->users, &exe->lowered, memory) ||
+      !stitch__worklist_init(&exe->stale_stages, memory, exe->lowered.stages.count) ||
       !stitch__worklist_init(&exe->stale_ports, memory, ports + 1) ||
       !stitch__worklist_init(&exe->stale_sites, memory, exe->work.site_count))
     return false;
@@ -77,35 +78,39 @@ static stitch_status instantiate_sites(stitch_executable *exe, stitch_error *err
 }
 
 static stitch_status set_up(stitch_executable *exe, stitch_error *error) {
+  bool for_cuda = exe->work.device->info.device.device_type == kDLCUDA;
+  STITCH__TRY(stitch__lower(exe->program, for_cuda, &exe->lowered, error));
   STITCH__TRY(stitch__make_sites(exe, error));
   if (!make_state(exe)) return STITCH__NO_MEMORY(error);
   STITCH__TRY(exe->work.device->backend->open_runner(&exe->work, &exe->runner, error));
   STITCH__TRY(instantiate_sites(exe, error));
-  if (!exe->first_layout) STITCH__TRY(stitch__plan_first(exe, error));
-  exe->layout = exe->first_layout;
-  stitch__ref(&exe->layout->refs);
-  exe->work.plan = &exe->layout->plan;
+  if (!exe->first_planning) STITCH__TRY(stitch__plan_first(exe, error));
+  exe->planning = exe->first_planning;
+  stitch__ref(&exe->planning->refs);
+  exe->work.plan = &exe->planning->plan;
   return STITCH_OK;
 }
 
 static stitch_status create(stitch_program *program, stitch_device *device,
-                            const stitch_executable_options *options, stitch__layout *layout,
+                            const stitch_executable_options *options, stitch__planning *planning,
                             stitch_executable **out_executable, stitch_error *error) {
   stitch_executable *exe = STITCH__NEW(program->allocator, stitch_executable, 1);
   if (!exe) return STITCH__NO_MEMORY(error);
-  *exe = (stitch_executable){
-      .object = {1, destroy},
-      .busy = ATOMIC_FLAG_INIT,
-      .work = {device, program->allocator, program, .eager = options->flags & STITCH_EAGER,
-               .trace = options->trace, .trace_user = options->trace_user, .owner = &exe->object},
-      .program = program,
-      .flags = options->flags,
-      .memory = {program->allocator},
-      .first_layout = layout,
-      .needs_build = true};
+  *exe =
+      (stitch_executable){.object = {1, destroy},
+                          .busy = ATOMIC_FLAG_INIT,
+                          .work = {device, program->allocator, program, &exe->lowered,
+                                   .eager = options->flags & STITCH_EAGER, .trace = options->trace,
+                                   .trace_user = options->trace_user, .owner = &exe->object},
+                          .program = program,
+                          .flags = options->flags,
+                          .memory = {program->allocator},
+                          .lowered.arena = {program->allocator},
+                          .first_planning = planning,
+                          .needs_build = true};
   stitch__ref(&program->refs);
   stitch__ref(&device->refs);
-  if (layout) stitch__ref(&layout->refs);
+  if (planning) stitch__ref(&planning->refs);
   stitch__recorder_init(&exe->recorder, program->allocator);
   stitch__visit visit;
   stitch_status status = stitch__device_enter(device, &visit, error);
@@ -123,13 +128,13 @@ static stitch_status create(stitch_program *program, stitch_device *device,
 
 stitch_status stitch__executable_create(stitch_program *program, stitch_device *device,
                                         const stitch_executable_options *options,
-                                        stitch__layout *layout, stitch_executable **out_executable,
-                                        stitch_error *error) {
+                                        stitch__planning *planning,
+                                        stitch_executable **out_executable, stitch_error *error) {
   uint64_t start_ns = stitch__now_ns();
   stitch_error unwanted;
   if (!error) error = &unwanted;
   STITCH__TRY(stitch__program_freeze(program, error));
-  stitch_status status = create(program, device, options, layout, out_executable, error);
+  stitch_status status = create(program, device, options, planning, out_executable, error);
   if (status == STITCH_OK)
     (*out_executable)->work.stats.build_ns = stitch__now_ns() - start_ns;
   else
@@ -160,7 +165,7 @@ stitch_status stitch_executable_clone(stitch_executable *executable, stitch_exec
   stitch_executable_options options = {sizeof options, executable->flags, work->trace,
                                        work->trace_user};
   return stitch__executable_create(executable->program, work->device, &options,
-                                   executable->first_layout, out_clone, error);
+                                   executable->first_planning, out_clone, error);
 }
 
 void stitch_executable_release(stitch_executable *executable) {
@@ -172,22 +177,23 @@ void stitch_executable_release(stitch_executable *executable) {
 stitch_status stitch_executable_explain(stitch_executable *executable, size_t call,
                                         stitch_entry *out_entry, const char **out_reason,
                                         stitch_error *error) {
-  STITCH__TRY(stitch__acquire(executable, error));
+  STITCH__TRY(stitch__try_lock(executable, error));
   stitch_status status = stitch__check_index(executable->program, STITCH_PART_CALLS, call, error);
-  if (status == STITCH_OK && out_entry) *out_entry = executable->work.sites[call].entry;
-  if (status == STITCH_OK && out_reason)
-    *out_reason = stitch__reason_text(executable->work.sites[call].reason);
-  return stitch__yield(executable, status);
+  if (status != STITCH_OK) return stitch__unlock(executable, status);
+  const stitch__site *site = &executable->work.sites[executable->lowered.call_ops[call]];
+  if (out_entry) *out_entry = site->entry;
+  if (out_reason) *out_reason = stitch__reason_text(site->reason);
+  return stitch__unlock(executable, STITCH_OK);
 }
 
 stitch_status stitch_executable_stats(stitch_executable *executable, stitch_stats *out_stats,
                                       stitch_error *error) {
   STITCH__REQUIRE(out_stats, error);
-  STITCH__TRY(stitch__acquire(executable, error));
+  STITCH__TRY(stitch__try_lock(executable, error));
   stitch_stats stats = executable->work.stats;
   stats.calls = executable->program->calls.count;
-  stats.edges = executable->layout->edge_count;
-  stats.arena_bytes = executable->layout->plan.arena_bytes;
+  stats.edges = executable->planning->edge_count;
+  stats.arena_bytes = executable->planning->plan.arena_bytes;
   stats.rebuild_reason = executable->rebuild_reason;
-  return stitch__yield(executable, stitch__write_sized(out_stats, &stats, sizeof stats, error));
+  return stitch__unlock(executable, stitch__write_sized(out_stats, &stats, sizeof stats, error));
 }

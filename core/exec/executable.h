@@ -5,7 +5,7 @@
 #include "base/status.h"
 #include "base/types.h"
 #include "base/worklist.h"
-#include "exec/layout.h"
+#include "exec/planning.h"
 #include "exec/ranges.h"
 #include "exec/users.h"
 #include "program/infer.h"
@@ -28,11 +28,12 @@ struct stitch_executable {
   stitch_program *program;
   uint64_t flags;
   stitch__arena memory; /* all that is made once */
-  stitch__layout *layout;
-  stitch__layout *first_layout; /* for clones, which may be made while this one is busy */
+  stitch__lowered lowered;
+  stitch__planning *planning;
+  stitch__planning *first_planning; /* for clones, which may be made while this one is busy */
   STITCH__VECTOR(struct stitch__attachment *) attachments;
 
-  stitch__tensor *tensors; /* see stitch__copy_key */
+  stitch__tensor *tensors; /* those of `lowered` */
   stitch__port *ports;
   int64_t *dims;
   stitch_attr *params;
@@ -42,12 +43,12 @@ struct stitch_executable {
   size_t own_arena_bytes;
 
   stitch__users users;
-  stitch__worklist stale_steps; /* views to resolve, and calls to infer */
-  stitch__worklist stale_ports; /* bindings to check */
-  stitch__worklist stale_sites; /* calls to record */
-  bool outgrown;                /* a size no longer fits the layout */
-  bool placed;                  /* the intermediates follow the present layout */
-  bool built;                   /* a graph was built at some time */
+  stitch__worklist stale_stages; /* sizes and addresses to work out */
+  stitch__worklist stale_ports;  /* bindings to check */
+  stitch__worklist stale_sites;  /* operations to record */
+  bool outgrown;                 /* a size no longer fits the plan */
+  bool placed;                   /* the intermediates follow the present plan */
+  bool built;                    /* a graph was built at some time */
   bool needs_build;
   bool ready; /* nothing changed since the last successful preparation */
   stitch__recorder recorder;
@@ -58,16 +59,16 @@ static inline stitch__port *stitch__arena_port(stitch_executable *exe) {
   return &exe->ports[exe->program->inputs.count + exe->program->outputs.count];
 }
 
-/* `options` is complete, and may hold internal flags. `layout` is that of an equal executable, or
+/* `options` is complete, and may hold internal flags. `planning` is that of an equal executable, or
  * NULL. */
 stitch_status stitch__executable_create(stitch_program *program, stitch_device *device,
                                         const stitch_executable_options *options,
-                                        stitch__layout *layout, stitch_executable **out_executable,
-                                        stitch_error *error);
+                                        stitch__planning *planning,
+                                        stitch_executable **out_executable, stitch_error *error);
 
 /* Each public function runs between these two. */
-stitch_status stitch__acquire(stitch_executable *exe, stitch_error *error);
-static inline stitch_status stitch__yield(stitch_executable *exe, stitch_status status) {
+stitch_status stitch__try_lock(stitch_executable *exe, stitch_error *error);
+static inline stitch_status stitch__unlock(stitch_executable *exe, stitch_status status) {
   atomic_flag_clear_explicit(&exe->busy, memory_order_release);
   return status;
 }
@@ -79,11 +80,12 @@ stitch_status stitch__make_sites(stitch_executable *exe, stitch_error *error);
 stitch_status stitch__check_strict(const stitch_executable *exe, uint32_t site,
                                    stitch_error *error);
 
-/* resize.c: spreads changes. A tensor is `reshaped` if more than its address changed. */
-void stitch__touch(stitch_executable *exe, size_t key, bool reshaped);
-void stitch__set_address(stitch_executable *exe, size_t key, void *data);
+/* resize.c: spreads changes. What is `reshaped` has changed in more than its address. */
+void stitch__touch(stitch_executable *exe, stitch__user_list users, bool reshaped);
+void stitch__set_address(stitch_executable *exe, size_t tensor, void *data);
 void stitch__set_dim(stitch_executable *exe, size_t dim, int64_t size);
-stitch_status stitch__resolve_steps(stitch_executable *exe, stitch_error *error);
+stitch__env stitch__present_env(const stitch_executable *exe);
+stitch_status stitch__resolve_stages(stitch_executable *exe, stitch_error *error);
 
 /* ports.c */
 const stitch__value *stitch__port_value(const stitch_executable *exe, size_t port);
@@ -93,12 +95,15 @@ bool stitch__port_span(const stitch__port *port, uintptr_t *out_start, uintptr_t
 /* Checks the stale ports against the present types and one another, and applies them. */
 stitch_status stitch__check_ports(stitch_executable *exe, stitch_error *error);
 
-/* arena.c */
+/* replan.c */
 stitch_status stitch__plan_first(stitch_executable *exe, stitch_error *error);
-/* Resolves the steps, and plans again if a size outgrew the layout. */
-stitch_status stitch__settle_layout(stitch_executable *exe, stitch_error *error);
+/* Resolves the stages, and plans again if a size outgrew the plan. */
+stitch_status stitch__settle_plan(stitch_executable *exe, stitch_error *error);
 bool stitch__site_fits(const stitch_executable *exe, uint32_t site);
+
+/* arena.c */
 stitch_status stitch__place_arena(stitch_executable *exe, stitch_error *error);
+void stitch__place_buffer(stitch_executable *exe, size_t buffer, void *address);
 
 /* launch.c: asks for a rebuild. */
 void stitch__request_build(stitch_executable *exe, uint32_t site, const char *reason);

@@ -79,7 +79,7 @@ static stitch_status record_at_bounds(stitch_executable *exe, stitch_error *erro
     stitch__set_dim(exe, i, program->dims.items[i].bound);
   }
   exe->recorder.at_bounds = true;
-  stitch_status status = stitch__resolve_steps(exe, error);
+  stitch_status status = stitch__resolve_stages(exe, error);
   if (status == STITCH_OK) status = refresh_sites(exe, error);
   if (status != STITCH_OK) stitch__prefix(error, "at the bounds of the dimensions");
   exe->recorder.at_bounds = false;
@@ -91,18 +91,19 @@ static stitch_status record_at_bounds(stitch_executable *exe, stitch_error *erro
 }
 
 static stitch_status resolve_tensors(stitch_executable *exe, stitch_error *error) {
-  STITCH__TRY(stitch__settle_layout(exe, error));
+  STITCH__TRY(stitch__settle_plan(exe, error));
   STITCH__TRY(stitch__check_ports(exe, error));
   STITCH__TRY(stitch__place_arena(exe, error));
-  return stitch__resolve_steps(exe, error); /* the views of all that moved */
+  return stitch__resolve_stages(exe, error); /* the views of all that moved */
 }
 
 static void log_fallbacks(const stitch_executable *exe) {
   for (uint32_t i = 0; i < exe->work.site_count; i++) {
     const stitch__site *site = &exe->work.sites[i];
     if (site->entry != STITCH_ENTRY_RECORDED)
-      stitch__registry_log(exe->program->registry, "call %u (%s) is not recorded: %s", i,
-                           site->call->handler_name, stitch__reason_text(site->reason));
+      stitch__registry_log(exe->program->registry, "call %u (%s) is not recorded: %s",
+                           exe->lowered.ops.items[i].origin, site->call->handler_name,
+                           stitch__reason_text(site->reason));
   }
 }
 
@@ -148,14 +149,14 @@ static inline stitch_status perform(stitch_executable *exe, action *act, void *a
                                     stitch_error *error) {
   stitch_error unwanted;
   if (!error) error = &unwanted;
-  STITCH__TRY(stitch__acquire(exe, error));
+  STITCH__TRY(stitch__try_lock(exe, error));
   stitch__visit visit;
   stitch_status status = stitch__device_enter(exe->work.device, &visit, error);
   if (status == STITCH_OK) {
     status = act(exe, argument, error);
     stitch__device_leave(exe->work.device, &visit);
   }
-  return stitch__yield(exe, status);
+  return stitch__unlock(exe, status);
 }
 
 static stitch_status prepare(stitch_executable *exe, void *unused, stitch_error *error) {
@@ -185,8 +186,8 @@ static stitch_status finish(stitch_executable *exe, void *out_finished, stitch_e
 }
 
 static stitch_status measure_arena(stitch_executable *exe, void *out_bytes, stitch_error *error) {
-  STITCH__TRY(stitch__settle_layout(exe, error));
-  *(size_t *)out_bytes = exe->layout->plan.arena_bytes;
+  STITCH__TRY(stitch__settle_plan(exe, error));
+  *(size_t *)out_bytes = exe->planning->plan.arena_bytes;
   return STITCH_OK;
 }
 
@@ -223,7 +224,7 @@ typedef struct type_query {
 static stitch_status find_output_type(stitch_executable *exe, void *argument, stitch_error *error) {
   const type_query *query = argument;
   STITCH__TRY(stitch__check_index(exe->program, STITCH_PART_OUTPUTS, query->output, error));
-  STITCH__TRY(stitch__resolve_steps(exe, error));
+  STITCH__TRY(stitch__resolve_stages(exe, error));
   *query->out_type = stitch_type_of(&exe->tensors[exe->program->outputs.items[query->output]].dl);
   return STITCH_OK;
 }

@@ -6,9 +6,10 @@ libcore_la_SOURCES += \
   core/exec/executable.c core/exec/executable.h \
   core/exec/invoke.c \
   core/exec/launch.c \
-  core/exec/layout.c core/exec/layout.h \
+  core/exec/planning.c core/exec/planning.h \
   core/exec/ports.c \
   core/exec/ranges.c core/exec/ranges.h \
+  core/exec/replan.c \
   core/exec/resize.c \
   core/exec/sites.c \
   core/exec/users.c core/exec/users.h \

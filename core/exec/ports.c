@@ -21,15 +21,11 @@ stitch__text stitch__port_name(stitch_executable *exe, const stitch__port *port)
 }
 
 bool stitch__port_span(const stitch__port *port, uintptr_t *out_start, uintptr_t *out_end) {
-  int64_t element = (int64_t)stitch__dtype_bytes(port->type.dtype), low = 0, high = element;
-  if (!port->strided) high = (int64_t)stitch__type_bytes(&port->type);
-  for (int axis = 0; port->strided && axis < port->type.rank; axis++) {
-    int64_t reach;
-    if (__builtin_mul_overflow(port->strides[axis], (port->type.shape[axis] - 1) * element,
-                               &reach) ||
-        (reach < 0 ? __builtin_add_overflow(low, reach, &low)
-                   : __builtin_add_overflow(high, reach, &high)))
-      return false;
+  int64_t low = 0, high = (int64_t)stitch__type_bytes(&port->type);
+  if (port->strided) {
+    stitch__layout layout = {port->type};
+    memcpy(layout.strides, port->strides, sizeof layout.strides);
+    if (!stitch__layout_span(&layout, &low, &high)) return false;
   }
   return !__builtin_add_overflow((uintptr_t)port->data, low, out_start) &&
          !__builtin_add_overflow((uintptr_t)port->data, high, out_end);
@@ -72,24 +68,37 @@ static stitch_status list(stitch_executable *exe, stitch__port *port, stitch_err
   return STITCH_OK;
 }
 
+/* True if the input is bound, and so that it gives the dimension its present size. */
+static bool sets_dim(const stitch_executable *exe, size_t input, uint32_t dim) {
+  stitch__settings settings;
+  if (!exe->ports[input].bound) return false;
+  stitch__match_input(exe->program, stitch__port_value(exe, input), &exe->ports[input].type,
+                      &settings, NULL);
+  for (int i = 0; i < settings.count; i++)
+    if (settings.dims[i] == dim && settings.sizes[i] == exe->dims[dim]) return true;
+  return false;
+}
+
 /* Says which other input gave a dimension the size that this one lacks. */
 static void append_cause(stitch_executable *exe, const stitch__port *port,
                          const stitch__value *input, stitch_error *error) {
   int axis = 0;
   while (port->type.shape[axis] == exe->tensors[input->root].dl.shape[axis])
     axis++;
-  uint32_t dim = input->extents[axis].dim;
+  stitch__linear linear;
+  if (!stitch__expr_linear(input->expr->items[axis], &linear)) {
+    stitch__env env = stitch__present_env(exe);
+    stitch__append(error, ", which is %s", input->text);
+    stitch__append_sizes(input->expr->items[axis], &env, error);
+    return;
+  }
+  uint32_t dim = linear.name->index;
   stitch__append(error, ", because the dimension %s is %" PRId64,
                  exe->program->dims.items[dim].name, exe->dims[dim]);
-  STITCH__FOR_USERS(user, &exe->users, stitch__dim_key(exe->program, dim)) {
-    if (user->kind != STITCH__USED_BY_PORT || !exe->ports[user->index].bound) continue;
-    const stitch__value *other = stitch__port_value(exe, user->index);
-    for (int i = 0; i < other->rank; i++) {
-      if (other->extents[i].dim != dim || exe->ports[user->index].type.shape[i] != exe->dims[dim])
-        continue;
-      stitch__append(error, " in input \"%s\"", other->name);
-      return;
-    }
+  STITCH__FOR_USERS(user, stitch__users_of(&exe->users.of_dims, dim)) {
+    if (user->kind != STITCH__USED_BY_PORT || !sets_dim(exe, user->index, dim)) continue;
+    stitch__append(error, " in input \"%s\"", stitch__port_value(exe, user->index)->name);
+    return;
   }
 }
 
@@ -115,7 +124,7 @@ static void apply_input(stitch_executable *exe, stitch__port *port, uint32_t val
   stitch__tensor_set_type(tensor, &port->type);
   if (port->strided) memcpy(tensor->strides, port->strides, (size_t)tensor->ndim * sizeof(int64_t));
   port->was_strided = port->strided;
-  stitch__touch(exe, value, true);
+  stitch__touch(exe, stitch__users_of(&exe->users.of_tensors, value), true);
 }
 
 static void apply(stitch_executable *exe, size_t index) {
@@ -124,10 +133,8 @@ static void apply(stitch_executable *exe, size_t index) {
   size_t output = index - program->inputs.count;
   if (index < program->inputs.count)
     apply_input(exe, port, program->inputs.items[index]);
-  else if (stitch__output_is_copied(program, output))
-    stitch__set_address(exe, stitch__copy_key(program, output), port->data);
   else
-    stitch__set_address(exe, program->outputs.items[output], port->data);
+    stitch__set_address(exe, exe->lowered.output_tensors[output], port->data);
 }
 
 stitch_status stitch__check_ports(stitch_executable *exe, stitch_error *error) {

@@ -1,72 +1,105 @@
-/* Spreading a new size or address through views and calls, and to nothing else. */
-#include "base/types.h"
+/* Spreading a new size or address through the stages that follow from it, and to nothing else. */
 #include "exec/executable.h"
+#include "program/view.h"
 
 static void touch_site(stitch_executable *exe, uint32_t index, bool reshaped) {
   stitch__worklist_add(&exe->stale_sites, index);
   if (!reshaped) return;
-  stitch__site *site = &exe->work.sites[index];
-  site->reshaped = true;
-  if (site->call->step != STITCH__NONE) stitch__worklist_add(&exe->stale_steps, site->call->step);
+  exe->work.sites[index].reshaped = true;
+  stitch__worklist_add(&exe->stale_stages, exe->lowered.ops.items[index].stage);
 }
 
-void stitch__touch(stitch_executable *exe, size_t key, bool reshaped) {
+void stitch__touch(stitch_executable *exe, stitch__user_list users, bool reshaped) {
   exe->ready = false;
-  STITCH__FOR_USERS(user, &exe->users, key) {
+  STITCH__FOR_USERS(user, users) {
     if (user->kind == STITCH__USED_BY_SITE)
       touch_site(exe, user->index, reshaped);
-    else if (user->kind == STITCH__USED_BY_VIEW)
-      stitch__worklist_add(&exe->stale_steps, user->index);
+    else if (user->kind == STITCH__USED_BY_STAGE)
+      stitch__worklist_add(&exe->stale_stages, user->index);
     else if (reshaped)
       stitch__worklist_add(&exe->stale_ports, user->index);
   }
 }
 
-void stitch__set_address(stitch_executable *exe, size_t key, void *data) {
-  if (exe->tensors[key].dl.data == data) return;
-  exe->tensors[key].dl.data = data;
-  stitch__touch(exe, key, false);
+static void touch_tensor(stitch_executable *exe, size_t tensor, bool reshaped) {
+  stitch__touch(exe, stitch__users_of(&exe->users.of_tensors, tensor), reshaped);
 }
 
-static void set_type(stitch_executable *exe, uint32_t value, const stitch_type *type) {
-  DLTensor *tensor = &exe->tensors[value].dl;
+void stitch__set_address(stitch_executable *exe, size_t tensor, void *data) {
+  if (exe->tensors[tensor].dl.data == data) return;
+  exe->tensors[tensor].dl.data = data;
+  touch_tensor(exe, tensor, false);
+}
+
+static void set_type(stitch_executable *exe, uint32_t index, const stitch_type *type) {
+  DLTensor *tensor = &exe->tensors[index].dl;
   if (!memcmp(tensor->shape, type->shape, (size_t)type->rank * sizeof *type->shape)) return;
   stitch__tensor_set_type(tensor, type);
-  stitch__touch(exe, value, true);
+  touch_tensor(exe, index, true);
 }
 
 void stitch__set_dim(stitch_executable *exe, size_t dim, int64_t size) {
   if (exe->dims[dim] == size) return;
   exe->dims[dim] = size;
-  size_t key = stitch__dim_key(exe->program, dim);
-  stitch__touch(exe, key, true);
-  STITCH__FOR_USERS(user, &exe->users, key) {
-    if (user->kind != STITCH__USED_BY_PORT) continue;
-    uint32_t input = exe->program->inputs.items[user->index];
-    stitch_type type = stitch__declared_type(&exe->program->values.items[input], exe->dims);
-    set_type(exe, input, &type);
-  }
+  stitch__touch(exe, stitch__users_of(&exe->users.of_dims, dim), true);
 }
 
-static stitch_status resolve_view(stitch_executable *exe, uint32_t index, stitch_error *error) {
-  const stitch__value *view = &exe->program->values.items[index];
-  const stitch__tensor *base = &exe->tensors[view->source];
+static int64_t present_value(const void *user, const stitch__expr *leaf) {
+  const stitch_executable *exe = user;
+  if (leaf->kind == STITCH_TERM_NAME) return exe->dims[leaf->index];
+  const DLTensor *tensor = &exe->tensors[leaf->index].dl;
+  return tensor->shape[stitch__axis_from_start(leaf->number, tensor->ndim)];
+}
+
+stitch__env stitch__present_env(const stitch_executable *exe) {
+  return (stitch__env){present_value, exe};
+}
+
+static stitch_status resolve_input(stitch_executable *exe, uint32_t index, const stitch__env *env,
+                                   stitch_error *error) {
+  const stitch__value *input = &exe->program->values.items[index];
+  stitch_type type;
+  stitch_status status = stitch__stated_type(input, env, &type, error);
+  if (status == STITCH_OK)
+    set_type(exe, index, &type);
+  else
+    stitch__prefix(error, "input \"%s\"", input->name);
+  return status;
+}
+
+/* A view that only moves may come to overlap a mutated operand, so it counts as reshaped too. */
+static void set_layout(stitch_executable *exe, uint32_t index, const stitch__layout *layout,
+                       int64_t offset) {
   stitch__tensor *tensor = &exe->tensors[index];
+  size_t bytes = (size_t)layout->type.rank * sizeof(int64_t);
+  if (tensor->offset == offset && !memcmp(tensor->dl.shape, layout->type.shape, bytes) &&
+      !memcmp(tensor->dl.strides, layout->strides, bytes))
+    return;
+  tensor->offset = offset;
+  memcpy(tensor->dl.shape, layout->type.shape, bytes);
+  memcpy(tensor->dl.strides, layout->strides, bytes);
+  touch_tensor(exe, index, true);
+}
+
+static stitch_status resolve_view(stitch_executable *exe, uint32_t index, const stitch__env *env,
+                                  stitch_error *error) {
+  const stitch__value *view = &exe->program->values.items[index];
   if (view->dynamic) {
-    stitch_type base_type = stitch_type_of(&base->dl), type;
-    uint64_t offset;
-    stitch_status status = stitch__infer_view(view, &base_type, exe->dims, &type, &offset, error);
+    const stitch__tensor *base = &exe->tensors[view->source];
+    stitch__layout of_base = stitch__layout_of(&base->dl), layout;
+    int64_t offset;
+    stitch_status status = stitch__view_layout(view, &of_base, env, &layout, &offset, error);
     if (status != STITCH_OK) {
       stitch__prefix(error, "view \"%s\"", view->name);
       return status;
     }
-    set_type(exe, index, &type);
-    /* A view that moves may come to overlap a mutated operand, so its calls are checked again. */
-    if (tensor->offset != base->offset + offset) stitch__touch(exe, index, true);
-    tensor->offset = base->offset + offset;
+    set_layout(exe, index, &layout, view->holder == view->source ? offset : base->offset + offset);
   }
-  stitch__set_address(exe, index,
-                      (void *)((uintptr_t)base->dl.data + (tensor->offset - base->offset)));
+  uint32_t holder = stitch__tensor_holder(&exe->lowered, index);
+  if (holder != STITCH__NONE)
+    stitch__set_address(
+        exe, index,
+        (void *)((uintptr_t)exe->tensors[holder].dl.data + (uintptr_t)exe->tensors[index].offset));
   return STITCH_OK;
 }
 
@@ -82,11 +115,12 @@ static stitch_status check_only_sizes_moved(const stitch__value *value, const st
                       value->name, stitch__type_text(type).text, stitch__type_text(&bound).text);
 }
 
-static stitch_status infer_again(stitch_executable *exe, uint32_t index, stitch_error *error) {
-  stitch__site *site = &exe->work.sites[index];
+static stitch_status resolve_call(stitch_executable *exe, stitch__site *site,
+                                  const stitch__env *env, stitch_error *error) {
   const stitch__call *call = site->call;
+  STITCH__TRY(stitch__evaluate_attrs(call, site->attrs, env, error));
   stitch_call described = stitch__call_describe(call, site->tensors, site->attrs);
-  STITCH__TRY(stitch__infer_call(exe->program, call, &described, exe->dims, exe->inferred, error));
+  STITCH__TRY(stitch__infer_call(exe->program, call, &described, env, exe->inferred, error));
   for (size_t i = 0; i < call->result_count; i++) {
     uint32_t value = call->values[call->operand_count + i];
     if (value == STITCH__NONE) continue;
@@ -94,22 +128,48 @@ static stitch_status infer_again(stitch_executable *exe, uint32_t index, stitch_
         check_only_sizes_moved(&exe->program->values.items[value], &exe->inferred[i], error));
     set_type(exe, value, &exe->inferred[i]);
   }
-  STITCH__TRY(stitch__site_measure_scratch(site, error));
-  exe->outgrown |= !stitch__site_fits(exe, index);
+  return stitch__site_measure_scratch(site, error);
+}
+
+static stitch_status resolve_copy(stitch_executable *exe, const stitch__op *op,
+                                  stitch_error *error) {
+  if (op->kind == STITCH__OP_SCATTER) {
+    stitch__layout layout = stitch__layout_of(&exe->tensors[op->tensors[1]].dl);
+    return stitch__check_writable(&exe->program->values.items[op->tensors[1]], &layout, error);
+  }
+  stitch_type type = stitch_type_of(&exe->tensors[op->tensors[0]].dl);
+  set_type(exe, op->tensors[1], &type);
   return STITCH_OK;
 }
 
-stitch_status stitch__resolve_steps(stitch_executable *exe, stitch_error *error) {
-  while (exe->stale_steps.count) {
-    uint32_t next = stitch__worklist_first(&exe->stale_steps);
-    stitch__step step = exe->program->steps.items[next];
-    stitch_status status =
-        step.is_view ? resolve_view(exe, step.index, error) : infer_again(exe, step.index, error);
-    if (status != STITCH_OK) {
-      if (!step.is_view) stitch__blame_site(&exe->work, step.index, error);
-      return status;
-    }
-    stitch__worklist_remove(&exe->stale_steps, next);
+static stitch_status resolve_op(stitch_executable *exe, uint32_t index, const stitch__env *env,
+                                stitch_error *error) {
+  stitch__site *site = &exe->work.sites[index];
+  stitch_status status = site->call ? resolve_call(exe, site, env, error)
+                                    : resolve_copy(exe, &exe->lowered.ops.items[index], error);
+  if (status == STITCH_OK)
+    exe->outgrown |= !stitch__site_fits(exe, index);
+  else
+    stitch__blame_site(&exe->work, index, error);
+  return status;
+}
+
+static stitch_status resolve(stitch_executable *exe, stitch__resize_stage stage,
+                             stitch_error *error) {
+  stitch__env env = stitch__present_env(exe);
+  switch (stage.kind) {
+  case STITCH__INPUT_STAGE: return resolve_input(exe, stage.index, &env, error);
+  case STITCH__VIEW_STAGE: return resolve_view(exe, stage.index, &env, error);
+  case STITCH__OP_STAGE: return resolve_op(exe, stage.index, &env, error);
+  default: return stitch__test_check(&exe->program->checks.items[stage.index], &env, error);
+  }
+}
+
+stitch_status stitch__resolve_stages(stitch_executable *exe, stitch_error *error) {
+  while (exe->stale_stages.count) {
+    uint32_t next = stitch__worklist_first(&exe->stale_stages);
+    STITCH__TRY(resolve(exe, exe->lowered.stages.items[next], error));
+    stitch__worklist_remove(&exe->stale_stages, next);
   }
   return STITCH_OK;
 }

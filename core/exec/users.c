@@ -1,61 +1,103 @@
+/* Every use is noted twice: to count it, and once there is room, to store it. */
 #include "exec/users.h"
 
-/* Every use is noted twice: to count it, and once there is room, to store it. */
-static void note(stitch__users *users, size_t key, stitch__user_kind kind, size_t index) {
-  if (users->items)
-    users->items[users->start[key + 1]++] = (stitch__user){kind, (uint32_t)index};
+typedef struct noting {
+  stitch__users *index;
+  const stitch__lowered *lowered;
+  stitch__user user; /* whose uses are being noted */
+} noting;
+
+/* While counting, `starts` holds the length of each list. Then it holds each list's end, and the
+ * list is filled backwards, so that it comes to hold the start. */
+static void note(const noting *n, stitch__user_table *table, size_t used) {
+  if (table->users)
+    table->users[--table->starts[used]] = n->user;
   else
-    users->start[key + 2]++;
+    table->starts[used]++;
 }
 
-static void note_dims(stitch__users *users, const stitch_program *program,
-                      const stitch__value *value, stitch__user_kind kind, size_t index) {
-  for (size_t i = 0; i < stitch__extent_count(value); i++)
-    if (value->extents[i].dim != STITCH__NONE)
-      note(users, stitch__dim_key(program, value->extents[i].dim), kind, index);
+static void note_tensor(const noting *n, uint32_t tensor) {
+  if (tensor != STITCH__NONE) note(n, &n->index->of_tensors, tensor);
 }
 
-static void note_site(stitch__users *users, const stitch_program *program, const stitch__call *call,
-                      size_t site) {
-  for (size_t i = 0; i < call->operand_count + call->result_count; i++) {
-    uint32_t value = call->values[i];
-    if (value == STITCH__NONE) continue;
-    note(users, value, STITCH__USED_BY_SITE, site);
-    if (i >= call->operand_count && value < program->values.count)
-      note_dims(users, program, &program->values.items[value], STITCH__USED_BY_SITE, site);
+static void note_leaf(void *user, const stitch__expr *leaf) {
+  const noting *n = user;
+  note(n, leaf->kind == STITCH_TERM_NAME ? &n->index->of_dims : &n->index->of_tensors, leaf->index);
+}
+
+static void note_op(noting *n, const stitch__op *op) {
+  const stitch_program *program = n->lowered->program;
+  for (size_t i = 0; i < op->operand_count + op->result_count; i++)
+    note_tensor(n, op->tensors[i]);
+  const stitch__call *call = stitch__op_call(n->lowered, op);
+  if (!call) return;
+  stitch__call_leaves(program, call, note_leaf, n);
+  for (size_t i = 0; i < call->attr_count; i++)
+    if (call->attrs[i].type == STITCH_ATTR_PARAM)
+      note(n, &n->index->of_params, stitch__names_find(&program->param_names, call->attrs[i].as.s));
+}
+
+static void note_view(noting *n, uint32_t index) {
+  const stitch__value *view = &n->lowered->program->values.items[index];
+  note_tensor(n, view->source);
+  if (view->holder == view->source && view->holder != view->root)
+    note_tensor(n, stitch__tensor_holder(n->lowered, index));
+  stitch__expr_leaves(view->expr, note_leaf, n);
+  /* An empty reshape takes its -1 from what is known. */
+  for (int axis = 0; view->kind == STITCH_KIND_RESHAPE && view->sizes && axis < view->rank; axis++)
+    if (stitch__is_inferred(view->expr->items[axis]))
+      stitch__expr_leaves(view->sizes[axis], note_leaf, n);
+}
+
+static void note_stage(noting *n, uint32_t index) {
+  const stitch_program *program = n->lowered->program;
+  stitch__resize_stage stage = n->lowered->stages.items[index];
+  n->user = (stitch__user){STITCH__USED_BY_STAGE, index};
+  if (stage.kind == STITCH__OP_STAGE) {
+    n->user = (stitch__user){STITCH__USED_BY_SITE, stage.index};
+    note_op(n, &n->lowered->ops.items[stage.index]);
+  } else if (stage.kind == STITCH__VIEW_STAGE) {
+    note_view(n, stage.index);
+  } else if (stage.kind == STITCH__CHECK_STAGE) {
+    stitch__expr_leaves(program->checks.items[stage.index].condition, note_leaf, n);
+  } else {
+    const stitch__value *input = &program->values.items[stage.index];
+    stitch__expr_leaves(input->expr, note_leaf, n);
+    n->user = (stitch__user){STITCH__USED_BY_PORT, input->source};
+    stitch__expr_leaves(input->expr, note_leaf, n);
   }
-  for (size_t i = 0; i < call->attr_count; i++) {
-    if (call->attrs[i].type != STITCH_ATTR_PARAM) continue;
-    uint32_t param = stitch__names_find(&program->param_names, call->attrs[i].as.s);
-    note(users, stitch__param_key(program, param), STITCH__USED_BY_SITE, site);
-  }
 }
 
-static void note_all(stitch__users *users, const stitch__work *work) {
-  const stitch_program *program = work->program;
-  for (size_t i = 0; i < work->site_count; i++)
-    note_site(users, program, work->sites[i].call, i);
-  for (size_t i = 0; i < program->steps.count; i++) {
-    if (!program->steps.items[i].is_view) continue;
-    const stitch__value *view = &program->values.items[program->steps.items[i].index];
-    note(users, view->source, STITCH__USED_BY_VIEW, i);
-    note_dims(users, program, view, STITCH__USED_BY_VIEW, i);
+/* From the last to the first, so that each list ends up in program order. */
+static void note_all(noting *n) {
+  const stitch_program *program = n->lowered->program;
+  for (size_t i = program->outputs.count; i-- > 0;) {
+    n->user = (stitch__user){STITCH__USED_BY_PORT, (uint32_t)(program->inputs.count + i)};
+    note_tensor(n, program->outputs.items[i]);
   }
-  for (size_t i = 0; i < program->inputs.count; i++)
-    note_dims(users, program, &program->values.items[program->inputs.items[i]],
-              STITCH__USED_BY_PORT, i);
-  for (size_t i = 0; i < program->outputs.count; i++)
-    note(users, program->outputs.items[i], STITCH__USED_BY_PORT, program->inputs.count + i);
+  for (size_t i = n->lowered->stages.count; i-- > 0;)
+    note_stage(n, (uint32_t)i);
 }
 
-bool stitch__users_build(stitch__users *users, const stitch__work *work, stitch__arena *arena) {
-  size_t keys = stitch__param_key(work->program, work->program->params.count);
-  *users = (stitch__users){STITCH__ARENA_NEW(arena, uint32_t, keys + 2)};
-  if (!users->start) return false;
-  note_all(users, work);
-  for (size_t key = 0; key < keys; key++)
-    users->start[key + 2] += users->start[key + 1];
-  users->items = STITCH__ARENA_NEW(arena, stitch__user, users->start[keys + 1]);
-  if (users->items) note_all(users, work);
-  return users->items != NULL;
+static bool make_room(stitch__user_table *table, size_t list_count, stitch__arena *arena) {
+  for (size_t i = 0; i < list_count; i++)
+    table->starts[i + 1] += table->starts[i];
+  table->users = STITCH__ARENA_NEW(arena, stitch__user, table->starts[list_count]);
+  return table->users;
+}
+
+bool stitch__users_build(stitch__users *users, const stitch__lowered *lowered,
+                         stitch__arena *arena) {
+  stitch__user_table *tables[] = {&users->of_tensors, &users->of_dims, &users->of_params};
+  size_t list_counts[] = {stitch__tensor_count(lowered), lowered->program->dims.count,
+                          lowered->program->params.count};
+  for (size_t i = 0; i < STITCH__COUNT(tables); i++) {
+    *tables[i] = (stitch__user_table){NULL, STITCH__ARENA_NEW(arena, uint32_t, list_counts[i] + 1)};
+    if (!tables[i]->starts) return false;
+  }
+  note_all(&(noting){users, lowered});
+  for (size_t i = 0; i < STITCH__COUNT(tables); i++)
+    if (!make_room(tables[i], list_counts[i], arena)) return false;
+  note_all(&(noting){users, lowered});
+  return true;
 }

@@ -2,42 +2,42 @@
 #ifndef STITCH_EXEC_USERS_H
 #define STITCH_EXEC_USERS_H
 
-#include "record/backend.h"
+#include "lower/lowered.h"
 
 typedef enum stitch__user_kind {
   STITCH__USED_BY_SITE,
-  STITCH__USED_BY_VIEW, /* the index is its step */
-  STITCH__USED_BY_PORT
+  STITCH__USED_BY_STAGE, /* an input's, a view's or a check's */
+  STITCH__USED_BY_PORT   /* the inputs, then the outputs */
 } stitch__user_kind;
 
 typedef struct stitch__user {
   uint32_t kind : 2, index : 30;
 } stitch__user;
 
+/* The lists of all things of one sort, end to end. */
+typedef struct stitch__user_table {
+  stitch__user *users;
+  uint32_t *starts; /* of each list, and last the end of them all */
+} stitch__user_table;
+
 typedef struct stitch__users {
-  uint32_t *start; /* the users of key k are items [start[k], start[k + 1]) */
-  stitch__user *items;
+  stitch__user_table of_tensors, of_dims, of_params;
 } stitch__users;
 
-/* Keys, and the indices of an executable's tensors: first the values, then the place that each
- * output is copied to. Ports are the inputs, then the outputs. */
-static inline size_t stitch__copy_key(const stitch_program *program, size_t output) {
-  return program->values.count + output;
+bool stitch__users_build(stitch__users *users, const stitch__lowered *lowered,
+                         stitch__arena *arena);
+
+typedef struct stitch__user_list {
+  const stitch__user *first, *end;
+} stitch__user_list;
+
+static inline stitch__user_list stitch__users_of(const stitch__user_table *table, size_t index) {
+  return (stitch__user_list){table->users + table->starts[index],
+                             table->users + table->starts[index + 1]};
 }
 
-static inline size_t stitch__dim_key(const stitch_program *program, size_t dim) {
-  return stitch__copy_key(program, program->outputs.count) + dim;
-}
-
-static inline size_t stitch__param_key(const stitch_program *program, size_t param) {
-  return stitch__dim_key(program, program->dims.count) + param;
-}
-
-bool stitch__users_build(stitch__users *users, const stitch__work *work, stitch__arena *arena);
-
-#define STITCH__FOR_USERS(user, users, key)                                                        \
-  for (const stitch__user *user = (users)->items + (users)->start[key], /* NOLINT */               \
-           *user##_end = (users)->items + (users)->start[(key) + 1];                               \
+#define STITCH__FOR_USERS(user, list)                                                              \
+  for (const stitch__user *user = (list).first, *user##_end = (list).end; /* NOLINT */             \
        (user) < user##_end; (user)++)
 
 #endif

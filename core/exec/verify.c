@@ -112,29 +112,20 @@ static stitch_status run_graph_and_compare(verification *v, bool *out_differs) {
  * ones their places in the arena. */
 static void unshare_from(verification *v, size_t first) {
   stitch_executable *exe = v->exe[GRAPH];
-  size_t first_scratch = stitch__scratch_buffer(v->program, 0);
   char *next = v->private_memory;
-  for (size_t i = 0; i < first_scratch + v->program->calls.count; i++) {
-    if (!exe->layout->buffers[i].in_arena) continue;
-    uint64_t offset = exe->layout->plan.offsets[i];
-    size_t call = i < first_scratch ? v->program->values.items[i].source : i - first_scratch;
-    void *address =
-        call < first ? (void *)((uintptr_t)exe->arena + offset) : next + offset % KEPT_ALIGNMENT;
-    next += room_for(exe->layout->buffers[i].bytes);
-    if (i < first_scratch) {
-      stitch__set_address(exe, i, address);
-    } else {
-      exe->work.sites[call].scratch = address;
-      stitch__worklist_add(&exe->stale_sites, (uint32_t)call);
-      exe->ready = false;
-    }
+  for (size_t i = 0; i < stitch__buffer_count(&exe->lowered); i++) {
+    if (!exe->planning->buffers[i].in_arena) continue;
+    uint64_t offset = exe->planning->plan.offsets[i];
+    bool stays =
+        first >= v->program->calls.count || stitch__buffer_origin(&exe->lowered, i) < first;
+    stitch__place_buffer(
+        exe, i, stays ? (void *)((uintptr_t)exe->arena + offset) : next + offset % KEPT_ALIGNMENT);
+    next += room_for(exe->planning->buffers[i].bytes);
   }
 }
 
 static bool writes(const stitch__call *call, size_t position) {
-  return call->values[position] != STITCH__NONE &&
-         (position >= call->operand_count ||
-          stitch__declared_operand(call->handler, position)->flags & STITCH_MUTATED);
+  return call->values[position] != STITCH__NONE && stitch__call_writes(call, position);
 }
 
 static bool is_written_after(const stitch_program *program, size_t call, uint32_t root) {
@@ -191,10 +182,10 @@ static stitch_status blame_sharing(verification *v) {
 
 static stitch_status find_culprit(verification *v) {
   v->first_difference = *v->error;
-  const stitch__layout *layout = v->exe[GRAPH]->layout;
+  const stitch__planning *planning = v->exe[GRAPH]->planning;
   size_t bytes = 0;
-  for (size_t i = 0; i < stitch__scratch_buffer(v->program, v->program->calls.count); i++)
-    if (layout->buffers[i].in_arena) bytes += room_for(layout->buffers[i].bytes);
+  for (size_t i = 0; i < stitch__buffer_count(&v->exe[GRAPH]->lowered); i++)
+    if (planning->buffers[i].in_arena) bytes += room_for(planning->buffers[i].bytes);
   if (!bytes) return blame_first_difference(v);
   STITCH__TRY(stitch_device_allocate(v->device, bytes, (void **)&v->private_memory, v->error));
   unshare_from(v, 0);

@@ -76,23 +76,45 @@ static stitch_status read_input(reader *r, stitch__node entry) {
   return set_metadata(r, name, MEMBER(entry, "metadata"), false);
 }
 
+/* The kind whose key the entry has; 0 if it has none, or several. */
+static stitch_kind find_view_kind(stitch__node entry) {
+  int found = 0, count = 0;
+  for (int kind = STITCH_KIND_RESHAPE; kind <= STITCH_KIND_STRIDED; kind++) {
+    if (!MEMBER(entry, stitch__kind_name(kind)).json) continue;
+    found = kind;
+    count++;
+  }
+  return count == 1 ? found : 0;
+}
+
 static stitch_status read_view(reader *r, stitch__node entry) {
-  STITCH__TRY(stitch__node_check_keys(
-      entry, STITCH_NAMES("view", "of", "reshape", "slice", "axis", "metadata"), 2));
-  const char *name = NULL, *base = NULL, *shape = NULL, *range = NULL;
+  STITCH__TRY(stitch__node_check_keys(entry,
+                                      STITCH_NAMES("view", "of", "reshape", "slice", "index",
+                                                   "transpose", "strided", "axis", "metadata"),
+                                      2));
+  const char *name = NULL, *base = NULL, *text = NULL;
   int64_t axis = 0;
   STITCH__TRY(stitch__node_string(MEMBER(entry, "view"), &name));
   STITCH__TRY(stitch__node_string(MEMBER(entry, "of"), &base));
-  STITCH__TRY(stitch__node_string(MEMBER(entry, "reshape"), &shape));
-  STITCH__TRY(stitch__node_string(MEMBER(entry, "slice"), &range));
   STITCH__TRY(stitch__node_integer(MEMBER(entry, "axis"), INT32_MIN, INT32_MAX, &axis));
-  if (!shape == !range || (shape && MEMBER(entry, "axis").json))
+  stitch_kind kind = find_view_kind(entry);
+  if (!kind || (kind != STITCH_KIND_SLICE && MEMBER(entry, "axis").json))
     return STITCH__FAIL(r->error, STITCH_INVALID_ARGUMENT,
-                        "a view has either \"reshape\", or \"slice\" with an optional \"axis\"");
-  STITCH__TRY(
-      shape ? stitch_program_add_reshape(r->program, name, base, shape, r->error)
-            : stitch_program_add_slice(r->program, name, base, (int32_t)axis, range, r->error));
+                        "a view has either \"reshape\", \"index\", \"transpose\", \"strided\", or "
+                        "\"slice\" with an optional \"axis\"");
+  STITCH__TRY(stitch__node_string(MEMBER(entry, stitch__kind_name(kind)), &text));
+  STITCH__TRY(kind == STITCH_KIND_SLICE
+                  ? stitch_program_add_slice(r->program, name, base, (int32_t)axis, text, r->error)
+                  : stitch_program_add_view(r->program, name, base, kind, text, r->error));
   return set_metadata(r, name, MEMBER(entry, "metadata"), true);
+}
+
+static stitch_status read_check(reader *r, stitch__node entry) {
+  STITCH__TRY(stitch__node_check_keys(entry, STITCH_NAMES("check", "note"), 1));
+  const char *condition = NULL, *note = NULL;
+  STITCH__TRY(stitch__node_string(MEMBER(entry, "check"), &condition));
+  STITCH__TRY(stitch__node_string(MEMBER(entry, "note"), &note));
+  return stitch_program_add_check(r->program, condition, note, r->error);
 }
 
 /* ---- Calls ----------------------------------------------------------------------------------- */
@@ -147,9 +169,21 @@ static stitch_status read_results(reader *r, stitch__node list, stitch__position
   return STITCH_OK;
 }
 
+/* In format 1, a call with no version is of version 1, and is migrated from there. */
+static stitch_status check_version_stated(reader *r, stitch__node entry, const char *name) {
+  if (r->document.version == 1 || MEMBER(entry, "version").json) return STITCH_OK;
+  const stitch__handler *handler = stitch__registry_handler(r->program->registry, name);
+  if (!handler || handler->descriptor.version == 1) return STITCH_OK;
+  return STITCH__FAIL(r->error, STITCH_INVALID_ARGUMENT,
+                      "the call must state the \"version\" that it is written for, because %s is "
+                      "at version %u",
+                      name, handler->descriptor.version);
+}
+
 static stitch_status read_saved_call(reader *r, stitch__node entry, stitch__saved_call *call) {
   int64_t version = 1;
   STITCH__TRY(stitch__node_string(MEMBER(entry, "handler"), &call->handler));
+  STITCH__TRY(check_version_stated(r, entry, call->handler));
   STITCH__TRY(stitch__node_integer(MEMBER(entry, "version"), 1, UINT32_MAX, &version));
   STITCH__TRY(read_positions(r, MEMBER(entry, "args"), &call->operands));
   STITCH__TRY(read_positions(r, MEMBER(entry, "results"), &call->results));
@@ -226,6 +260,7 @@ static stitch_status read_call(reader *r, stitch__node entry) {
 }
 
 static stitch_status read_step(reader *r, stitch__node entry) {
+  if (MEMBER(entry, "check").json) return read_check(r, entry);
   bool is_view = MEMBER(entry, "view").json || MEMBER(entry, "of").json;
   return is_view ? read_view(r, entry) : read_call(r, entry);
 }
@@ -243,14 +278,18 @@ const stitch__schema stitch__program_schema = {
     "program",
     {"stitch", "$schema", "metadata", "dims", "params", "inputs", "calls", "outputs"},
     .first_list = 5,
-    .version = 1,
+    .version = 2,
     .max_mib = 256,
     .notes_key = "metadata"};
 
 static stitch_status visit_entry(void *user, const char *section, json_t *json) {
   reader *r = user;
   stitch__arena_reset(&r->arena);
-  return r->read_entry(r, (stitch__node){&r->document, &r->arena, json, section, json});
+  STITCH__TRY(r->read_entry(r, (stitch__node){&r->document, &r->arena, json, section, json}));
+  if (r->program->format <= r->document.version) return STITCH_OK;
+  return STITCH__FAIL(r->error, STITCH_INCOMPATIBLE,
+                      "this entry needs format %u, but the file says \"stitch\": %u",
+                      r->program->format, r->document.version);
 }
 
 static stitch_status read_document(reader *r) {

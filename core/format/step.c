@@ -111,7 +111,14 @@ static stitch_status hand_over(step *s, const char *handler, uint32_t version) {
 #define STICKY(s, edit) ((s)->status != STITCH_OK ? (s)->status : ((s)->status = (edit)))
 
 static const stitch_attr *table_get(stitch_migration *table, const char *name) {
-  return find_attr(((step *)table)->call, name);
+  step *s = (step *)table;
+  const stitch_attr *attr = find_attr(s->call, name);
+  if (!attr || attr->type != STITCH_ATTR_SIZE) return attr;
+  (void)STICKY(
+      s, STITCH__FAIL(&s->error, STITCH_INCOMPATIBLE,
+                      "the step needs the value of attribute \"%s\", which is the size %.200s",
+                      name, attr->as.s));
+  return NULL;
 }
 
 static stitch_status table_set(stitch_migration *table, const stitch_attr *attr) {

@@ -68,8 +68,8 @@ static void write_literals(stitch__output *out, const char *key, const stitch_at
 static void write_declaration(stitch__output *out, const stitch__value *value) {
   stitch__open(out, "{");
   put_member(out, "name", value->name);
-  put_member(out, "type", value->declared);
-  if (value->kind == STITCH__INPUT && value->mutated) {
+  put_member(out, "type", value->text);
+  if (value->kind == STITCH_KIND_INPUT && value->mutated) {
     stitch__put_key(out, "mutated");
     stitch__put(out, "true");
   }
@@ -85,7 +85,7 @@ static void write_values(writer *w, const char *key, stitch__positions values, i
     const stitch__value *value =
         values.items[i] == STITCH__NONE ? NULL : &w->program->values.items[values.items[i]];
     stitch__put_item(out);
-    if (value && value->kind == declares && (value->declared || value->metadata->key))
+    if (value && value->kind == declares && (value->text || value->metadata->key))
       write_declaration(out, value);
     else
       stitch__put_string(out, value ? value->name : NULL);
@@ -99,12 +99,19 @@ static void write_view(stitch__output *out, const stitch__value *view, const sti
   stitch__open(out, "{");
   put_member(out, "view", view->name);
   put_member(out, "of", base->name);
-  put_member(out, view->kind == STITCH__SLICE ? "slice" : "reshape", view->declared);
-  if (view->kind == STITCH__SLICE) {
+  put_member(out, stitch__kind_name(view->kind), view->text);
+  if (view->kind == STITCH_KIND_SLICE) {
     stitch__put_key(out, "axis");
     stitch__put_integer(out, view->axis);
   }
   write_metadata(out, view->metadata, base->metadata);
+  stitch__close(out, "}");
+}
+
+static void write_check(stitch__output *out, const stitch__check *check) {
+  stitch__open(out, "{");
+  put_member(out, "check", check->text);
+  put_member(out, "note", check->note);
   stitch__close(out, "}");
 }
 
@@ -150,7 +157,7 @@ static stitch_status write_call(writer *w, size_t index) {
   stitch__put_integer(out, saved.version);
   put_member(out, "name", call->name);
   write_values(w, "args", saved.operands, DECLARES_NOTHING);
-  write_values(w, "results", saved.results, STITCH__RESULT);
+  write_values(w, "results", saved.results, STITCH_KIND_RESULT);
   write_literals(out, "attrs", saved.attrs, saved.attr_count);
   if (call->after_count) {
     open_member(out, "after", "[");
@@ -172,7 +179,9 @@ static stitch_status write_steps(writer *w) {
   for (size_t i = 0; i < program->steps.count && w->output.status == STITCH_OK; i++) {
     stitch__step step = program->steps.items[i];
     stitch__put_item(&w->output);
-    if (step.is_view)
+    if (step.kind == STITCH_KIND_CHECK)
+      write_check(&w->output, &program->checks.items[step.index]);
+    else if (stitch__is_view(step.kind))
       write_view(&w->output, &values[step.index], &values[values[step.index].source]);
     else
       STITCH__TRY(write_call(w, step.index));
@@ -186,12 +195,12 @@ static stitch_status write_program(writer *w) {
   stitch__output *out = &w->output;
   stitch__open(out, "{");
   stitch__put_key(out, "stitch");
-  stitch__put_integer(out, stitch__program_schema.version);
+  stitch__put_integer(out, program->format);
   write_metadata(out, program->metadata, stitch__no_metadata);
   write_dims(out, program);
   write_literals(out, "params", program->params.items, program->params.count);
   write_values(w, "inputs", (stitch__positions){program->inputs.items, program->inputs.count},
-               STITCH__INPUT);
+               STITCH_KIND_INPUT);
   STITCH__TRY(write_steps(w));
   write_values(w, "outputs", (stitch__positions){program->outputs.items, program->outputs.count},
                DECLARES_NOTHING);

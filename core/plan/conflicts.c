@@ -7,7 +7,7 @@
 
 enum { FIRST_CREDIT = 1 << 18, CREDIT_PER_ACCESS = 8 };
 
-typedef struct stitch__segment {
+typedef struct stitch__byte_run {
   uint64_t start, end;
   uint32_t child[2]; /* lower and higher bytes */
   uint32_t writer;

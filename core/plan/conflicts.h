@@ -10,7 +10,7 @@ typedef struct stitch__conflicts {
   const stitch__problem *problem;
   stitch__order *order;
   struct stitch__history *histories; /* of each buffer */
-  STITCH__VECTOR(struct stitch__segment) segments;
+  STITCH__VECTOR(struct stitch__byte_run) segments;
   stitch__links readers;
   int64_t credit; /* steps that may still be spent on being exact */
 } stitch__conflicts;

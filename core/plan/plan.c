@@ -3,13 +3,13 @@
 #include "plan/plan.h"
 #include "base/status.h"
 #include "plan/conflicts.h"
-#include "plan/layout.h"
+#include "plan/placement.h"
 
 typedef struct planner {
   const stitch__problem *problem;
   stitch__order order;
   stitch__conflicts conflicts;
-  stitch__layout layout;
+  stitch__placement placement;
 } planner;
 
 static bool add_edges(planner *self, uint32_t call) {
@@ -26,10 +26,10 @@ static stitch_status solve(planner *self, const stitch_allocator *allocator, sti
   if (!stitch__order_init(&self->order, allocator, problem->call_count) ||
       (!problem->serial && !stitch__conflicts_init(&self->conflicts, problem, &self->order)))
     return STITCH__NO_MEMORY(error);
-  STITCH__TRY(stitch__layout_init(&self->layout, problem, &self->order, plan, error));
+  STITCH__TRY(stitch__placement_init(&self->placement, problem, &self->order, plan, error));
   for (uint32_t call = 0; call < problem->call_count; call++) {
     stitch__order_begin(&self->order, call);
-    if (!add_edges(self, call) || !stitch__layout_visit(&self->layout))
+    if (!add_edges(self, call) || !stitch__placement_visit(&self->placement))
       return STITCH__NO_MEMORY(error);
     stitch__order_end(&self->order);
   }
@@ -44,7 +44,7 @@ stitch_status stitch__plan_solve(const stitch__problem *problem, const stitch_al
   planner self = {.problem = problem};
   stitch__plan plan = {0};
   stitch_status status = solve(&self, allocator, &plan, error);
-  stitch__layout_free(&self.layout, allocator);
+  stitch__placement_free(&self.placement, allocator);
   stitch__conflicts_free(&self.conflicts);
   stitch__order_free(&self.order);
   if (status == STITCH_OK)

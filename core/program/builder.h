@@ -13,21 +13,24 @@ stitch_status stitch__begin_edit(stitch_program *program, stitch_error *error);
 stitch_status stitch__reserve_values(stitch_program *program, size_t count, stitch_error *error);
 /* Starts the value at `index`, past the end of the program's, under a name that is still free. */
 stitch_status stitch__draft_value(stitch_program *program, size_t index, const char *name,
-                                  stitch__value_kind kind, stitch_error *error);
+                                  stitch_kind kind, stitch_error *error);
 stitch_status stitch__set_value_type(stitch_program *program, stitch__value *value,
                                      const stitch_type *type, stitch_error *error);
 /* Takes the first draft into the program. */
 void stitch__commit_value(stitch_program *program);
+void stitch__commit_step(stitch_program *program, stitch_kind kind, size_t index);
 
-/* The length of the dimension name that `text` starts with, or 0. */
-size_t stitch__identifier_length(const char *text);
-/* These parse a value's declaration, and set its `declared`, `extents` and `dynamic`. */
+/* Parses text whose names are the program's. */
+stitch_status stitch__parse(const stitch_program *program, stitch__arena *arena, stitch__form form,
+                            const char *text, const stitch__expr **out_expr, stitch_error *error);
+/* Moves such a tree into the program, and gives its canonical text. */
+stitch_status stitch__keep(stitch_program *program, const stitch__expr **expr,
+                           const char **out_text, stitch_error *error);
+/* These set a value's `text` and `expr`. The first also gives it that type, if it can be had. */
 stitch_status stitch__declare_type(stitch_program *program, stitch__value *value, const char *text,
                                    stitch_error *error);
-stitch_status stitch__declare_shape(stitch_program *program, stitch__value *value, const char *text,
-                                    stitch_error *error);
-stitch_status stitch__declare_range(stitch_program *program, stitch__value *value, const char *text,
-                                    stitch_error *error);
+stitch_status stitch__declare_view(stitch_program *program, stitch__value *view, const char *text,
+                                   stitch_error *error);
 
 /* Sets the call's attributes from those given, checked against its handler if it has one. */
 stitch_status stitch__set_call_attrs(stitch_program *program, stitch__call *call,

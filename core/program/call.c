@@ -1,8 +1,10 @@
 /* Adding a call. It is drafted in full, and joins the program only when nothing can fail. */
 #include "base/attr.h"
 #include "program/builder.h"
+#include "program/declared.h"
 #include "program/infer.h"
 #include "program/metadata.h"
+#include "program/view.h"
 
 typedef struct draft {
   stitch_program *program;
@@ -88,31 +90,41 @@ static stitch_status allocate_values(draft *d) {
   return stitch__reserve_values(d->program, d->call.result_count, d->error);
 }
 
+static stitch_status check_mutable(const draft *d, size_t index) {
+  const stitch__value *values = d->program->values.items, *value = &values[d->values[index]];
+  const stitch__value *root = &values[value->root];
+  if (root->kind == STITCH_KIND_INPUT && !root->mutated && !root->mutated_if_written)
+    return STITCH__FAIL(d->error, STITCH_INVALID_ARGUMENT,
+                        "it writes operand %s, but the input \"%s\" is not declared as mutated",
+                        stitch__declared_operand(d->call.handler, index)->name, root->name);
+  for (; value != root && value->dtype; value = &values[value->holder]) {
+    stitch__layout layout = stitch__value_layout(value);
+    STITCH__TRY(stitch__check_writable(value, &layout, d->error));
+  }
+  return STITCH_OK;
+}
+
 static stitch_status find_operand(draft *d, size_t index, const char *name) {
   const stitch_program *program = d->program;
   STITCH__TRY(stitch__names_lookup(&program->value_names, "earlier value", name, &d->values[index],
                                    d->error));
-  const stitch__value *value = &program->values.items[d->values[index]];
-  const stitch__value *root = &program->values.items[value->root];
-  d->call.value_metadata[index] = value->metadata;
-  if (!d->call.handler || root->kind != STITCH__INPUT || root->mutated) return STITCH_OK;
-  const stitch_operand *declared = stitch__declared_operand(d->call.handler, index);
-  if (!(declared->flags & STITCH_MUTATED)) return STITCH_OK;
-  return STITCH__FAIL(d->error, STITCH_INVALID_ARGUMENT,
-                      "it writes operand %s, but the input \"%s\" is not declared as mutated",
-                      declared->name, root->name);
+  d->call.value_metadata[index] = program->values.items[d->values[index]].metadata;
+  bool is_mutated = d->call.handler && stitch__call_writes(&d->call, index);
+  return is_mutated ? check_mutable(d, index) : STITCH_OK;
 }
 
 static stitch_status draft_result(draft *d, size_t index, const char *name) {
   stitch_program *program = d->program;
   size_t slot = program->values.count + d->new_values++;
-  STITCH__TRY(stitch__draft_value(program, slot, name, STITCH__RESULT, d->error));
+  STITCH__TRY(stitch__draft_value(program, slot, name, STITCH_KIND_RESULT, d->error));
   d->values[d->call.operand_count + index] = (uint32_t)slot;
   stitch__value *result = &program->values.items[slot];
   result->source = (uint32_t)program->calls.count;
   if (d->spec.result_types && d->spec.result_types[index][0])
     return stitch__declare_type(program, result, d->spec.result_types[index], d->error);
-  if (!d->call.handler || d->call.handler->descriptor.infer) return STITCH_OK;
+  if (!d->call.handler || d->call.handler->descriptor.infer ||
+      stitch__declared_result_type(d->call.handler, index))
+    return STITCH_OK;
   return STITCH__FAIL(d->error, STITCH_INVALID_ARGUMENT,
                       "the handler infers no types, so that of result \"%s\" must be stated", name);
 }
@@ -142,30 +154,76 @@ static const DLTensor **tensors_at_bounds(draft *d) {
   return list;
 }
 
+/* False if something that the call needs depends on a handler that is not at hand. */
+static bool can_infer(const draft *d) {
+  const stitch__call *call = &d->call;
+  for (size_t i = 0; call->attr_exprs && i < call->attr_count; i++)
+    if (call->attr_exprs[i] && call->attr_exprs[i]->has & STITCH__HAS_UNTYPED) return false;
+  for (size_t i = 0; i < call->operand_count + call->result_count; i++) {
+    if (d->values[i] == STITCH__NONE) continue;
+    const stitch__value *value = &d->program->values.items[d->values[i]];
+    if (!value->dtype && (i < call->operand_count || value->text)) return false;
+  }
+  return call->handler;
+}
+
+/* True if what `infer` depends on may change. */
+static bool has_dynamic_arguments(const draft *d, stitch__algebra *algebra) {
+  const stitch__call *call = &d->call;
+  for (size_t i = 0; i < call->operand_count; i++)
+    if (d->values[i] != STITCH__NONE && d->program->values.items[d->values[i]].dynamic) return true;
+  for (size_t i = 0; call->attr_exprs && i < call->attr_count; i++)
+    if (call->attr_exprs[i] && !(call->handler->descriptor.attrs[i]->flags & STITCH_PARAMETER) &&
+        stitch__may_vary(algebra, call->attr_exprs[i]))
+      return true;
+  return false;
+}
+
+static stitch_status set_result_sizes(const draft *d, stitch__algebra *algebra, size_t index,
+                                      stitch__value *result) {
+  const stitch__expr *declared = stitch__declared_result_type(d->call.handler, index);
+  stitch__size sizes[STITCH_MAX_RANK];
+  for (int axis = 0; axis < result->rank; axis++)
+    sizes[axis] = STITCH__UNKNOWN_SIZE;
+  if (declared) stitch__declared_sizes(algebra, &d->call, declared, result->rank, sizes);
+  return stitch__set_value_sizes(algebra, result, sizes, d->error);
+}
+
+static stitch_status set_result_types(const draft *d, const stitch_type *types) {
+  stitch__algebra algebra = {d->program, &d->program->arena};
+  bool dynamic = has_dynamic_arguments(d, &algebra);
+  for (size_t i = 0; i < d->call.result_count; i++) {
+    uint32_t index = d->values[d->call.operand_count + i];
+    stitch__value *result = index == STITCH__NONE ? NULL : &d->program->values.items[index];
+    if (!result || result->text) continue;
+    STITCH__TRY(stitch__set_value_type(d->program, result, &types[i], d->error));
+    if (dynamic) STITCH__TRY(set_result_sizes(d, &algebra, i, result));
+  }
+  return STITCH_OK;
+}
+
 static stitch_status infer_results(draft *d) {
+  if (!can_infer(d)) return STITCH_OK;
   stitch_program *program = d->program;
   const stitch__call *call = &d->call;
-  bool known = call->handler, dynamic = false;
-  for (size_t i = 0; i < call->operand_count; i++) {
-    if (d->values[i] == STITCH__NONE) continue;
-    known &= program->values.items[d->values[i]].dtype != 0;
-    dynamic |= program->values.items[d->values[i]].dynamic;
-  }
-  if (!known) return STITCH_OK;
   const DLTensor **tensors = tensors_at_bounds(d);
   const stitch_attr *attrs = stitch__resolve_attrs(program, call, &program->workspace);
   stitch_type *types = STITCH__ARENA_NEW(&program->workspace, stitch_type, call->result_count);
   if (!tensors || !attrs || !types) return STITCH__NO_MEMORY(d->error);
+  stitch__env env = stitch__env_at_bounds(program);
+  STITCH__TRY(stitch__evaluate_attrs(call, attrs, &env, d->error));
   stitch_call described = stitch__call_describe(call, tensors, attrs);
-  STITCH__TRY(stitch__infer_call(program, call, &described, NULL, types, d->error));
-  for (size_t i = 0; i < call->result_count; i++) {
-    uint32_t index = d->values[call->operand_count + i];
-    if (index == STITCH__NONE || program->values.items[index].declared) continue;
-    program->values.items[index].dynamic = dynamic;
-    STITCH__TRY(
-        stitch__set_value_type(program, &program->values.items[index], &types[i], d->error));
-  }
-  return STITCH_OK;
+  STITCH__TRY(stitch__infer_call(program, call, &described, &env, types, d->error));
+  return set_result_types(d, types);
+}
+
+void stitch__call_leaves(const stitch_program *program, const stitch__call *call,
+                         void (*visit)(void *user, const stitch__expr *leaf), void *user) {
+  for (size_t i = 0; call->attr_exprs && i < call->attr_count; i++)
+    stitch__expr_leaves(call->attr_exprs[i], visit, user);
+  for (size_t i = call->operand_count; i < call->operand_count + call->result_count; i++)
+    if (call->values[i] != STITCH__NONE)
+      stitch__expr_leaves(program->values.items[call->values[i]].expr, visit, user);
 }
 
 static stitch_status take_name(draft *d) {
@@ -208,6 +266,14 @@ static stitch_status complete_draft(draft *d) {
                                                                  : STITCH__NO_MEMORY(d->error);
 }
 
+static void mark_written_inputs(const draft *d) {
+  stitch__value *values = d->program->values.items;
+  for (size_t i = 0; d->call.handler && i < d->call.operand_count; i++) {
+    stitch__value *root = d->values[i] == STITCH__NONE ? NULL : &values[values[d->values[i]].root];
+    if (root && root->mutated_if_written) root->mutated |= stitch__call_writes(&d->call, i);
+  }
+}
+
 static stitch_status add_draft(draft *d) {
   stitch_program *program = d->program;
   uint32_t index = (uint32_t)program->calls.count;
@@ -216,8 +282,9 @@ static stitch_status add_draft(draft *d) {
     stitch__blame_draft(&d->call, index, d->error);
     return status;
   }
-  d->call.step = (uint32_t)program->steps.count;
-  program->steps.items[program->steps.count++] = (stitch__step){false, index};
+  mark_written_inputs(d);
+  if (d->call.attr_exprs) program->format = 2;
+  stitch__commit_step(program, STITCH_KIND_CALL, index);
   program->calls.items[program->calls.count++] = d->call;
   if (d->call.name) stitch__names_set(&program->call_names, d->call.name, index);
   for (size_t i = 0; i < d->new_values; i++)

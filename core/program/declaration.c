@@ -1,186 +1,107 @@
-/* Parses the text of types ("f32[batch,512]"), shapes ("[batch,-1]") and ranges ("1:batch"). */
-#include "base/attr.h"
-#include "base/types.h"
+/* Reading the text of a type, a view, an attribute or a check against the names of a program. */
 #include "program/builder.h"
+#include "program/infer.h"
+#include "program/symbolic.h"
 
 #include <inttypes.h>
 
-typedef struct parser {
-  stitch_program *program;
-  const char *at;
-  stitch__extent extents[STITCH_MAX_RANK];
-  size_t count;
-  /* What was read, without its spaces and with the short name of its dtype. */
-  char canonical[STITCH_MAX_RANK * (STITCH__MAX_NAME_BYTES + 1) + 32];
-  size_t length;
-  stitch_error *error;
-} parser;
-
-static bool is_digit(char c) {
-  return c >= '0' && c <= '9';
+static stitch_status bind_name(void *user, stitch__expr *leaf, stitch_error *error) {
+  const stitch_program *program = user;
+  if (leaf->kind == STITCH_TERM_NAME) {
+    STITCH__TRY(
+        stitch__names_lookup(&program->dim_names, "dimension", leaf->text, &leaf->index, error));
+    leaf->text = program->dims.items[leaf->index].name;
+    return STITCH_OK;
+  }
+  STITCH__TRY(stitch__names_lookup(&program->value_names, "earlier value", leaf->text, &leaf->index,
+                                   error));
+  const stitch__value *value = &program->values.items[leaf->index];
+  leaf->text = value->name;
+  if (!value->dtype) leaf->has |= STITCH__HAS_UNTYPED;
+  if (!value->dtype || (leaf->number >= -value->rank && leaf->number < value->rank))
+    return STITCH_OK;
+  stitch_type type = stitch__value_type(value);
+  return STITCH__FAIL(error, STITCH_OUT_OF_RANGE, "\"%s\" is %s, and has no axis %" PRId64,
+                      value->name, stitch__type_text(&type).text, leaf->number);
 }
 
-static bool is_letter(char c) {
-  return ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '_' || (unsigned char)c >= 0x80;
+stitch_status stitch__parse(const stitch_program *program, stitch__arena *arena, stitch__form form,
+                            const char *text, const stitch__expr **out_expr, stitch_error *error) {
+  return stitch__expr_parse(arena, form, text, bind_name, (void *)program, out_expr, error);
 }
 
-size_t stitch__identifier_length(const char *text) {
-  size_t length = 0;
-  while (is_letter(text[length]) || (length && is_digit(text[length])))
-    length++;
-  return length;
+stitch_status stitch__keep(stitch_program *program, const stitch__expr **expr,
+                           const char **out_text, stitch_error *error) {
+  *out_text = stitch__expr_print(&program->arena, *expr);
+  *expr = stitch__expr_copy(&program->arena, *expr, NULL, NULL);
+  return *out_text && *expr ? STITCH_OK : STITCH__NO_MEMORY(error);
 }
 
-static void start(parser *p, stitch_program *program, const char *text, stitch_error *error) {
-  p->program = program;
-  p->at = text ? text : "";
-  p->count = p->length = 0;
-  p->error = error;
-}
-
-static char peek(parser *p) {
-  while (*p->at == ' ' || *p->at == '\t')
-    p->at++;
-  return *p->at;
-}
-
-static void emit(parser *p, const char *text, size_t length) {
-  memcpy(p->canonical + p->length, text, length);
-  p->length += length;
-}
-
-static bool accept(parser *p, char c) {
-  if (peek(p) != c) return false;
-  emit(p, p->at++, 1);
+/* Format 1 has types, reshapes and slices, of numbers and dimensions. */
+static bool fits_format_1(const stitch__expr *expr) {
+  for (size_t i = 0; i < expr->count; i++) {
+    const stitch__expr *item = expr->items[i];
+    bool is_small = item->kind == STITCH_TERM_INT && item->number <= (int64_t)STITCH__MAX_BYTES &&
+                    item->number >= -(int64_t)STITCH__MAX_BYTES;
+    if (!is_small && item->kind != STITCH_TERM_NAME && item->kind != STITCH_TERM_NONE) return false;
+  }
   return true;
 }
 
-static stitch_status unexpected(parser *p, const char *expected) {
-  if (!peek(p))
-    return STITCH__FAIL(p->error, STITCH_INVALID_ARGUMENT, "expected %s at the end", expected);
-  return STITCH__FAIL(p->error, STITCH_INVALID_ARGUMENT, "expected %s at \"%.20s\"", expected,
-                      p->at);
-}
-
-static stitch_status read_number(parser *p, stitch__extent *out) {
-  bool negative = *p->at == '-';
-  if (!is_digit(p->at[negative])) return unexpected(p, "a size or a dimension");
-  int64_t size = 0;
-  for (p->at += negative; is_digit(*p->at); p->at++) {
-    size = size * 10 + (*p->at - '0');
-    if ((uint64_t)size > STITCH__MAX_BYTES)
-      return STITCH__FAIL(p->error, STITCH_OUT_OF_RANGE, "a size is above the limit of %" PRIu64,
-                          STITCH__MAX_BYTES);
-  }
-  *out = (stitch__extent){negative ? -size : size, STITCH__NONE};
-  char digits[24];
-  emit(p, digits, (size_t)snprintf(digits, sizeof digits, "%" PRId64, out->size));
-  return STITCH_OK;
-}
-
-static stitch_status read_extent(parser *p) {
-  if (p->count == STITCH_MAX_RANK)
-    return STITCH__FAIL(p->error, STITCH_OUT_OF_RANGE, "the rank is above the limit of %d",
-                        STITCH_MAX_RANK);
-  stitch__extent *extent = &p->extents[p->count++];
-  if (!is_letter(peek(p))) return read_number(p, extent);
-  size_t length = stitch__identifier_length(p->at);
-  char name[STITCH__MAX_NAME_BYTES + 2];
-  snprintf(name, sizeof name, "%.*s", (int)STITCH__MIN(length, sizeof name), p->at);
-  STITCH__TRY(
-      stitch__names_lookup(&p->program->dim_names, "dimension", name, &extent->dim, p->error));
-  extent->size = p->program->dims.items[extent->dim].bound;
-  emit(p, name, length);
-  p->at += length;
-  return STITCH_OK;
-}
-
-static stitch_status read_shape(parser *p) {
-  if (!accept(p, '[')) return unexpected(p, "[");
-  if (accept(p, ']')) return STITCH_OK;
-  do
-    STITCH__TRY(read_extent(p));
-  while (accept(p, ','));
-  return accept(p, ']') ? STITCH_OK : unexpected(p, "a comma or ]");
-}
-
-static stitch_status read_type(parser *p, stitch_type *out_type) {
-  if (!is_letter(peek(p))) return unexpected(p, "a dtype such as f32");
-  size_t length = stitch__identifier_length(p->at);
-  out_type->dtype = stitch__dtype_parse(p->at, length);
-  if (!out_type->dtype)
-    return STITCH__FAIL(p->error, STITCH_INVALID_ARGUMENT, "the dtype is none of %s",
-                        stitch__dtypes_text(~0U).text);
-  p->at += length;
-  emit(p, stitch_dtype_name(out_type->dtype), strlen(stitch_dtype_name(out_type->dtype)));
-  STITCH__TRY(read_shape(p));
-  out_type->rank = (int32_t)p->count;
-  for (size_t axis = 0; axis < p->count; axis++)
-    out_type->shape[axis] = p->extents[axis].size;
-  return stitch__type_check(out_type, p->error);
-}
-
-static stitch_status read_reshape(parser *p) {
-  STITCH__TRY(read_shape(p));
-  bool inferred = false;
-  for (size_t axis = 0; axis < p->count; axis++) {
-    int64_t size = p->extents[axis].size;
-    if (size < -1 || (size == -1 && inferred))
-      return STITCH__FAIL(p->error, STITCH_INVALID_ARGUMENT,
-                          "only one size may be negative, as -1");
-    inferred |= size == -1;
-  }
-  return STITCH_OK;
-}
-
-static stitch_status read_range(parser *p) {
-  p->extents[0] = (stitch__extent){0, STITCH__NONE};
-  p->extents[1] = (stitch__extent){STITCH__TO_THE_END, STITCH__NONE};
-  if (peek(p) != ':') STITCH__TRY(read_extent(p));
-  if (!accept(p, ':')) return unexpected(p, "a colon");
-  p->count = 1;
-  if (peek(p)) STITCH__TRY(read_extent(p));
-  p->count = 2;
-  return STITCH_OK;
-}
-
-static stitch_status finish(parser *p, stitch_status status, const char *kind, const char *text,
-                            stitch__value *value) {
-  if (status == STITCH_OK && peek(p)) status = unexpected(p, "the end");
-  if (status != STITCH_OK) {
-    stitch__prefix(p->error, "%s \"%.200s\"", kind, text ? text : "");
-    return status;
-  }
-  emit(p, "", 1);
-  stitch__arena *arena = &p->program->arena;
-  value->declared = stitch__arena_string(arena, p->canonical);
-  value->extents = stitch__arena_copy(arena, p->extents, p->count, sizeof *p->extents);
-  for (size_t i = 0; i < p->count; i++)
-    value->dynamic |= p->extents[i].dim != STITCH__NONE;
-  return value->declared && value->extents ? STITCH_OK : STITCH__NO_MEMORY(p->error);
+static stitch_status give_stated_type(stitch_program *program, stitch__value *value,
+                                      stitch_error *error) {
+  if (value->expr->has & STITCH__HAS_UNTYPED) return STITCH_OK;
+  stitch_type type;
+  stitch__env env = stitch__env_at_bounds(program);
+  STITCH__TRY(stitch__stated_type(value, &env, &type, error));
+  STITCH__TRY(stitch__set_value_type(program, value, &type, error));
+  stitch__algebra algebra = {program, &program->arena};
+  stitch__size sizes[STITCH_MAX_RANK];
+  for (int axis = 0; axis < type.rank; axis++)
+    sizes[axis] = stitch__simplify(&algebra, value->expr->items[axis]);
+  return stitch__set_value_sizes(&algebra, value, sizes, error);
 }
 
 stitch_status stitch__declare_type(stitch_program *program, stitch__value *value, const char *text,
                                    stitch_error *error) {
-  parser p;
-  start(&p, program, text, error);
-  stitch_type type = {0};
-  STITCH__TRY(finish(&p, read_type(&p, &type), "type", text, value));
-  return stitch__set_value_type(program, value, &type, error);
+  STITCH__TRY(
+      stitch__parse(program, &program->workspace, STITCH__TYPE_FORM, text, &value->expr, error));
+  value->needs_format_2 = !fits_format_1(value->expr);
+  stitch_status status = give_stated_type(program, value, error);
+  if (status != STITCH_OK) stitch__blame_text(STITCH__TYPE_FORM, text, error);
+  STITCH__TRY(status);
+  if (value->expr->has & STITCH__HAS_NAME)
+    return stitch__keep(program, &value->expr, &value->text, error);
+  value->text = stitch__expr_print(&program->arena, value->expr);
+  value->expr = NULL;
+  return value->text ? STITCH_OK : STITCH__NO_MEMORY(error);
 }
 
-stitch_status stitch__declare_shape(stitch_program *program, stitch__value *value, const char *text,
-                                    stitch_error *error) {
-  parser p;
-  start(&p, program, text, error);
-  STITCH__TRY(finish(&p, read_reshape(&p), "shape", text, value));
-  value->rank = (uint8_t)p.count;
+static stitch_status check_numbers(const stitch__value *view, stitch_error *error) {
+  size_t inferred = 0;
+  for (size_t i = 0; i < view->expr->count; i++) {
+    const stitch__expr *item = view->expr->items[i];
+    if (view->kind == STITCH_KIND_TRANSPOSE && item->kind != STITCH_TERM_INT)
+      return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "the axes must be numbers");
+    if (view->kind == STITCH_KIND_RESHAPE && item->kind == STITCH_TERM_INT && item->number < 0 &&
+        (!stitch__is_inferred(item) || item->has & STITCH__HAS_FOLDED || inferred++))
+      return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "only one size may be negative, as -1");
+  }
   return STITCH_OK;
 }
 
-stitch_status stitch__declare_range(stitch_program *program, stitch__value *value, const char *text,
-                                    stitch_error *error) {
-  parser p;
-  start(&p, program, text, error);
-  return finish(&p, read_range(&p), "range", text, value);
+stitch_status stitch__declare_view(stitch_program *program, stitch__value *view, const char *text,
+                                   stitch_error *error) {
+  static const stitch__form forms[] = {[STITCH_KIND_RESHAPE] = STITCH__SHAPE_FORM,
+                                       [STITCH_KIND_SLICE] = STITCH__RANGE_FORM,
+                                       [STITCH_KIND_INDEX] = STITCH__INDEX_FORM,
+                                       [STITCH_KIND_TRANSPOSE] = STITCH__SHAPE_FORM,
+                                       [STITCH_KIND_STRIDED] = STITCH__STRIDED_FORM};
+  STITCH__TRY(
+      stitch__parse(program, &program->workspace, forms[view->kind], text, &view->expr, error));
+  stitch_status status = check_numbers(view, error);
+  if (status != STITCH_OK) stitch__blame_text(forms[view->kind], text, error);
+  STITCH__TRY(status);
+  view->needs_format_2 = view->kind > STITCH_KIND_SLICE || !fits_format_1(view->expr);
+  return stitch__keep(program, &view->expr, &view->text, error);
 }

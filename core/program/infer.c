@@ -1,6 +1,7 @@
 #include "program/infer.h"
 #include "base/status.h"
 #include "base/types.h"
+#include "program/declared.h"
 #include "program/metadata.h"
 
 #include <inttypes.h>
@@ -29,80 +30,54 @@ bool stitch__tensor_init(stitch__tensor *tensor, const stitch__value *value, boo
   return true;
 }
 
-static int64_t size_of(stitch__extent extent, const int64_t *dims) {
-  return dims && extent.dim != STITCH__NONE ? dims[extent.dim] : extent.size;
+stitch_status stitch__stated_type(const stitch__value *value, const stitch__env *env,
+                                  stitch_type *out_type, stitch_error *error) {
+  const stitch__expr *stated = value->expr;
+  if (!stated) {
+    *out_type = stitch__value_type(value);
+    return STITCH_OK;
+  }
+  *out_type = (stitch_type){(stitch_dtype)stated->number, stated->count};
+  for (int axis = 0; axis < out_type->rank; axis++)
+    STITCH__TRY(stitch__evaluate_size(stated->items[axis], env, &out_type->shape[axis], error));
+  return stitch__type_check(out_type, error);
 }
 
-stitch_type stitch__declared_type(const stitch__value *value, const int64_t *dims) {
-  stitch_type type = {value->dtype, value->rank};
-  for (int axis = 0; axis < value->rank; axis++)
-    type.shape[axis] = size_of(value->extents[axis], dims);
-  return type;
+stitch_status stitch__check_dim(const stitch__dim *dim, int64_t size, stitch_error *error) {
+  if (size >= 0 && size <= dim->bound) return STITCH_OK;
+  return STITCH__FAIL(error, STITCH_OUT_OF_RANGE,
+                      "the dimension %s is %" PRId64 ", expected 0 to its bound of %" PRId64,
+                      dim->name, size, dim->bound);
 }
 
-static int64_t elements_in(const stitch_type *type, int first_axis, int end_axis) {
-  int64_t count = 1;
-  for (int axis = first_axis; axis < end_axis; axis++)
-    count *= type->shape[axis];
-  return count;
+/* False if the axis cannot have that size. */
+static bool match_axis(const stitch__expr *stated, int64_t size, stitch__settings *settings) {
+  stitch__linear linear;
+  if (stated->kind == STITCH_TERM_INT) return size == stated->number;
+  if (!stitch__expr_linear(stated, &linear)) return true;
+  if (!stitch__linear_solve(&linear, size, &size)) return false;
+  for (int i = 0; i < settings->count; i++)
+    if (settings->dims[i] == linear.name->index) return settings->sizes[i] == size;
+  settings->dims[settings->count] = linear.name->index;
+  settings->sizes[settings->count++] = size;
+  return true;
 }
 
-static stitch_status infer_reshape(const stitch__value *view, const stitch_type *base,
-                                   const int64_t *dims, stitch_type *out_type,
-                                   stitch_error *error) {
-  stitch_type type = stitch__declared_type(view, dims);
-  type.dtype = base->dtype;
-  int64_t *inferred = NULL, elements = elements_in(base, 0, base->rank);
-  for (int axis = 0; axis < type.rank; axis++)
-    if (type.shape[axis] < 0) inferred = &type.shape[axis];
-  if (inferred) *inferred = 1;
-  STITCH__TRY(stitch__type_check(&type, error));
-  int64_t known = elements_in(&type, 0, type.rank);
-  if (inferred && known) *inferred = elements / known;
-  /* An empty view leaves the -1 open. It then keeps the size that it has at the bounds. */
-  if (inferred && !known) *inferred = view->shape ? view->shape[inferred - type.shape] : 0;
-  if (elements_in(&type, 0, type.rank) != elements)
-    return STITCH__FAIL(error, STITCH_TYPE_MISMATCH,
-                        "%s has %" PRId64 " elements, which do not fit the shape %s",
-                        stitch__type_text(base).text, elements, view->declared);
-  *out_type = type;
+stitch_status stitch__match_input(const stitch_program *program, const stitch__value *input,
+                                  const stitch_type *type, stitch__settings *out_settings,
+                                  stitch_error *error) {
+  out_settings->count = 0;
+  bool fits = type->dtype == input->dtype && type->rank == input->rank;
+  for (int axis = 0; fits && axis < type->rank; axis++)
+    fits = input->expr ? match_axis(input->expr->items[axis], type->shape[axis], out_settings)
+                       : type->shape[axis] == input->shape[axis];
+  if (!fits)
+    return STITCH__FAIL(error, STITCH_TYPE_MISMATCH, "it is %s, expected %s",
+                        stitch__type_text(type).text, input->text);
+  for (int i = 0; i < out_settings->count; i++)
+    STITCH__TRY(stitch__check_dim(&program->dims.items[out_settings->dims[i]],
+                                  out_settings->sizes[i], error));
   return STITCH_OK;
-}
-
-/* As in Python, an end that lies outside the axis is moved onto it. */
-static int64_t clamp_end(stitch__extent extent, const int64_t *dims, int64_t length) {
-  int64_t end = size_of(extent, dims);
-  return end < 0 ? STITCH__MAX(end + length, 0) : STITCH__MIN(end, length);
-}
-
-static stitch_status infer_slice(const stitch__value *view, const stitch_type *base,
-                                 const int64_t *dims, stitch_type *out_type, uint64_t *out_offset,
-                                 stitch_error *error) {
-  if (view->axis < -base->rank || view->axis >= base->rank)
-    return STITCH__FAIL(error, STITCH_OUT_OF_RANGE, "%s has no axis %d",
-                        stitch__type_text(base).text, view->axis);
-  int axis = view->axis < 0 ? view->axis + base->rank : view->axis;
-  int64_t start = clamp_end(view->extents[0], dims, base->shape[axis]);
-  int64_t stop = clamp_end(view->extents[1], dims, base->shape[axis]);
-  *out_type = *base;
-  out_type->shape[axis] = STITCH__MAX(stop - start, 0);
-  if (!elements_in(out_type, 0, base->rank)) return STITCH_OK;
-  if (elements_in(base, 0, axis) > 1 && out_type->shape[axis] != base->shape[axis])
-    return STITCH__FAIL(error, STITCH_UNSUPPORTED,
-                        "the slice %s on axis %d of %s is not compact, so it cannot be a view; "
-                        "math.slice copies one",
-                        view->declared, axis, stitch__type_text(base).text);
-  *out_offset = (uint64_t)(start * elements_in(base, axis + 1, base->rank)) *
-                stitch__dtype_bytes(base->dtype);
-  return STITCH_OK;
-}
-
-stitch_status stitch__infer_view(const stitch__value *view, const stitch_type *base,
-                                 const int64_t *dims, stitch_type *out_type, uint64_t *out_offset,
-                                 stitch_error *error) {
-  *out_offset = 0;
-  return view->kind == STITCH__RESHAPE ? infer_reshape(view, base, dims, out_type, error)
-                                       : infer_slice(view, base, dims, out_type, out_offset, error);
 }
 
 stitch_call stitch__call_describe(const stitch__call *call, const DLTensor *const *tensors,
@@ -134,10 +109,20 @@ static stitch_status check_declared(const stitch_operand *declared, const char *
 }
 
 static bool share_bytes(const DLTensor *a, const DLTensor *b) {
-  uint64_t a_start = ((const stitch__tensor *)a)->offset;
-  uint64_t b_start = ((const stitch__tensor *)b)->offset;
+  int64_t a_start = ((const stitch__tensor *)a)->offset;
+  int64_t b_start = ((const stitch__tensor *)b)->offset;
   return STITCH__MAX(a_start, b_start) <
-         STITCH__MIN(a_start + stitch_bytes(a), b_start + stitch_bytes(b));
+         STITCH__MIN(a_start + (int64_t)stitch_bytes(a), b_start + (int64_t)stitch_bytes(b));
+}
+
+/* A strided view counts with all that lies between its elements, and if it is dynamic, with its
+ * whole root. So the answer does not depend on whether the handler gets a copy. */
+static bool may_overlap(const stitch__value *a, const stitch__value *b, const DLTensor *a_now,
+                        const DLTensor *b_now) {
+  if (a->root != b->root || a->holder != b->holder) return a->root == b->root;
+  if (!a->strided && !b->strided) return share_bytes(a_now, b_now);
+  stitch__span of_a = stitch__value_span(a), of_b = stitch__value_span(b);
+  return STITCH__MAX(of_a.start, of_b.start) < STITCH__MIN(of_a.end, of_b.end);
 }
 
 static stitch_status check_unaliased(const stitch_program *program, const stitch__call *call,
@@ -147,11 +132,14 @@ static stitch_status check_unaliased(const stitch_program *program, const stitch
   for (size_t i = 0; i < call->operand_count; i++) {
     if (i == mutated || !operands[i]) continue;
     const stitch__value *other = &program->values.items[call->values[i]];
-    if (other->root == written->root && share_bytes(operands[mutated], operands[i]))
-      return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT,
-                          "the mutated operand %s (\"%s\") overlaps operand %s (\"%s\")",
-                          stitch__declared_operand(call->handler, mutated)->name, written->name,
-                          stitch__declared_operand(call->handler, i)->name, other->name);
+    if (!may_overlap(written, other, operands[mutated], operands[i])) continue;
+    bool is_sure = written == other ||
+                   (!written->strided && !other->strided && written->holder == other->holder);
+    return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT,
+                        "the mutated operand %s (\"%s\") %s operand %s (\"%s\")",
+                        stitch__declared_operand(call->handler, mutated)->name, written->name,
+                        is_sure ? "overlaps" : "may overlap",
+                        stitch__declared_operand(call->handler, i)->name, other->name);
   }
   return STITCH_OK;
 }
@@ -164,7 +152,7 @@ static stitch_status check_operands(const stitch_program *program, const stitch_
     stitch_type type = stitch_type_of(operands[i]);
     STITCH__TRY(
         check_declared(declared, "operand", &program->values.items[call->values[i]], &type, error));
-    if (declared->flags & STITCH_MUTATED)
+    if (stitch__call_writes(call, i))
       STITCH__TRY(check_unaliased(program, call, operands, i, error));
   }
   return STITCH_OK;
@@ -202,38 +190,91 @@ static stitch_status run_infer(const stitch_program *program, const stitch__call
   return status;
 }
 
-static stitch_status settle_result(const stitch__call *call, size_t index,
-                                   const stitch__value *value, const int64_t *dims,
-                                   stitch_type *type, stitch_error *error) {
-  if (!call->handler->descriptor.infer) *type = stitch__declared_type(value, dims);
+/* One call's inference. Each result may have its type from `infer`, from its handler's declaration
+ * and from the caller. All that it has must agree. */
+typedef struct inference {
+  const stitch__call *call;
+  const stitch__env *env;
+  stitch__match match;
+  stitch_error *error;
+} inference;
+
+static stitch_status apply_declared(const inference *in, size_t index, const stitch__value *value,
+                                    stitch_type *type, bool *has_type) {
+  const stitch__expr *declared = stitch__declared_result_type(in->call->handler, index);
+  if (!declared) return STITCH_OK;
+  stitch_type wanted;
+  bool is_known;
+  stitch_status status =
+      stitch__matched_result(&in->match, in->call->handler, index, &wanted, &is_known, in->error);
+  if (status != STITCH_OK) stitch__prefix(in->error, "result \"%s\"", value->name);
+  STITCH__TRY(status);
+  if (!is_known && !value->text)
+    return STITCH__FAIL(in->error, STITCH_INVALID_ARGUMENT,
+                        "result \"%s\" is declared as %s, which needs an operand that is left out, "
+                        "so its type must be stated",
+                        value->name, stitch__expr_text(declared).text);
+  if (is_known && *has_type && !stitch__type_equal(&wanted, type))
+    return STITCH__FAIL(in->error, STITCH_TYPE_MISMATCH,
+                        "the handler infers %s for result \"%s\", but declares %s, which is %s",
+                        stitch__type_text(type).text, value->name, stitch__expr_text(declared).text,
+                        stitch__type_text(&wanted).text);
+  if (is_known) *type = wanted;
+  *has_type |= is_known;
+  return STITCH_OK;
+}
+
+static stitch_status apply_stated(const inference *in, const stitch__value *value,
+                                  stitch_type *type, bool has_type) {
+  stitch_type stated;
+  stitch_status status = stitch__stated_type(value, in->env, &stated, in->error);
+  if (status != STITCH_OK) stitch__prefix(in->error, "result \"%s\"", value->name);
+  STITCH__TRY(status);
+  if (has_type && !stitch__type_equal(&stated, type))
+    return STITCH__FAIL(in->error, STITCH_TYPE_MISMATCH,
+                        "result \"%s\" is stated as %s, expected %s", value->name,
+                        stitch__type_text(&stated).text, stitch__type_text(type).text);
+  *type = stated;
+  return STITCH_OK;
+}
+
+static stitch_status check_inferred(const stitch__value *value, const stitch_type *type,
+                                    stitch_error *error) {
   stitch_status status = stitch__type_check(type, error);
-  if (status != STITCH_OK) {
-    stitch__prefix(error, "the inferred type of \"%s\"", value->name);
-    return status;
-  }
-  if (value->declared) {
-    stitch_type stated = stitch__declared_type(value, dims);
-    if (!stitch__type_equal(&stated, type))
-      return STITCH__FAIL(error, STITCH_TYPE_MISMATCH, "result \"%s\" is stated as %s, expected %s",
-                          value->name, stitch__type_text(&stated).text,
-                          stitch__type_text(type).text);
-  }
-  return check_declared(stitch__declared_result(call->handler, index), "result", value, type,
-                        error);
+  if (status != STITCH_OK) stitch__prefix(error, "the inferred type of \"%s\"", value->name);
+  return status;
+}
+
+static stitch_status settle_result(const inference *in, size_t index, const stitch__value *value,
+                                   stitch_type *type) {
+  bool has_type = in->call->handler->descriptor.infer;
+  STITCH__TRY(apply_declared(in, index, value, type, &has_type));
+  if (has_type) STITCH__TRY(check_inferred(value, type, in->error));
+  if (value->text) STITCH__TRY(apply_stated(in, value, type, has_type));
+  return check_declared(stitch__declared_result(in->call->handler, index), "result", value, type,
+                        in->error);
 }
 
 stitch_status stitch__infer_call(const stitch_program *program, const stitch__call *call,
-                                 const stitch_call *described, const int64_t *dims,
+                                 const stitch_call *described, const stitch__env *env,
                                  stitch_type *out_results, stitch_error *error) {
   STITCH__TRY(check_operands(program, call, described->operands, error));
+  inference in; /* its match is large, and set only where it is used */
+  in.call = call;
+  in.env = env;
+  in.error = error;
+  stitch_status status = call->handler->types
+                             ? stitch__match_operands(program, call, described, &in.match, error)
+                             : STITCH_OK;
+  if (status != STITCH_OK) stitch__append_operands(program, call, described->operands, error);
+  STITCH__TRY(status);
   memset(out_results, 0, call->result_count * sizeof *out_results);
   if (call->handler->descriptor.infer)
     STITCH__TRY(run_infer(program, call, described, out_results, error));
   for (size_t i = 0; i < call->result_count; i++) {
     uint32_t value = call->values[call->operand_count + i];
     if (value != STITCH__NONE)
-      STITCH__TRY(
-          settle_result(call, i, &program->values.items[value], dims, &out_results[i], error));
+      STITCH__TRY(settle_result(&in, i, &program->values.items[value], &out_results[i]));
   }
   return STITCH_OK;
 }

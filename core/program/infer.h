@@ -1,4 +1,4 @@
-/* The types of views and results. The builder asks at the bounds, an executable at each size. */
+/* The types of inputs and results. The builder asks at the bounds, an executable at each size. */
 #ifndef STITCH_PROGRAM_INFER_H
 #define STITCH_PROGRAM_INFER_H
 
@@ -7,32 +7,44 @@
 /* A value at some size. */
 typedef struct stitch__tensor {
   DLTensor dl;
-  uint64_t offset; /* in bytes from the start of its root */
+  int64_t offset; /* in bytes from the start of its holder */
 } stitch__tensor;
 
 /* `dl->shape` and `dl->strides` have room for the rank. The strides become compact. */
 void stitch__tensor_set_type(DLTensor *dl, const stitch_type *type);
-/* With no memory and, if `typed`, the value's type at the bounds. Its sizes go into `arena`. */
+/* With no memory and, if `typed`, the value's type at the bounds and compact strides. Its sizes go
+ * into `arena`. */
 bool stitch__tensor_init(stitch__tensor *tensor, const stitch__value *value, bool typed,
                          stitch__arena *arena);
 
-/* Below, `dims` holds the size of each dimension, or is NULL for the bounds. */
-
 /* Of an input, or of a result whose type is stated. */
-stitch_type stitch__declared_type(const stitch__value *value, const int64_t *dims);
+stitch_status stitch__stated_type(const stitch__value *value, const stitch__env *env,
+                                  stitch_type *out_type, stitch_error *error);
 
-/* The offset is from the start of the base. */
-stitch_status stitch__infer_view(const stitch__value *view, const stitch_type *base,
-                                 const int64_t *dims, stitch_type *out_type, uint64_t *out_offset,
+/* The dimensions that the type of an input sets. */
+typedef struct stitch__settings {
+  int count;
+  uint32_t dims[STITCH_MAX_RANK];
+  int64_t sizes[STITCH_MAX_RANK];
+} stitch__settings;
+
+/* Checks all but the axes that need other dimensions than these. */
+stitch_status stitch__match_input(const stitch_program *program, const stitch__value *input,
+                                  const stitch_type *type, stitch__settings *out_settings,
+                                  stitch_error *error);
+stitch_status stitch__check_dim(const stitch__dim *dim, int64_t size, stitch_error *error);
+
+stitch_status stitch__test_check(const stitch__check *check, const stitch__env *env,
                                  stitch_error *error);
 
 /* The part of a stitch_call that `infer` sees. `tensors` holds operands, then results. */
 stitch_call stitch__call_describe(const stitch__call *call, const DLTensor *const *tensors,
                                   const stitch_attr *attrs);
 
-/* Checks the operands, which are each a stitch__tensor, and gives the type of each result. */
+/* Checks the operands, which are each a stitch__tensor, and gives the type of each result. An
+ * operand that is a strided view counts by its type alone. */
 stitch_status stitch__infer_call(const stitch_program *program, const stitch__call *call,
-                                 const stitch_call *described, const int64_t *dims,
+                                 const stitch_call *described, const stitch__env *env,
                                  stitch_type *out_results, stitch_error *error);
 
 /* Appends ` (operands: x = "h" f32[2,3], ...)`. */

@@ -1,260 +1,226 @@
-/* Inlining: one program is declared again inside another, through the ordinary builder. */
-#include "base/attr.h"
-#include "base/types.h"
-#include "program/builder.h"
+/* Inlining: the steps of one program are copied into another, with arguments for its inputs. */
+#include "program/copier.h"
 #include "program/metadata.h"
+#include "program/symbolic.h"
 
 #include <inttypes.h>
 
+/* What an argument was like, in case the inlining fails. */
+typedef struct argument {
+  uint32_t value;
+  bool root_was_mutated;
+  const stitch_pair *metadata;
+} argument;
+
 typedef struct inliner {
-  stitch_program *program;
-  const stitch_program *other;
-  const char *prefix;
+  stitch__copier copier;
   const char *const *args, *const *results;
-  const char **names; /* what each value of `other` is called in `program` */
-  bool *is_alias;     /* of each output: it is an input, or is listed twice */
-  stitch__arena arena;
-  stitch_error *error;
+  argument *arguments;
+  size_t argument_count; /* that were found so far */
+  bool *is_alias;        /* of each output: it is an input, or is listed twice */
 } inliner;
 
-static stitch__value *value_named(const inliner *in, const char *name) {
-  return &in->program->values.items[stitch__names_find(&in->program->value_names, name)];
+static const stitch__value *input_at(const inliner *in, size_t index) {
+  return &in->copier.from->values.items[in->copier.from->inputs.items[index]];
 }
 
-static bool mentions(const stitch__value *value, uint32_t dim) {
-  for (size_t i = 0; i < stitch__extent_count(value); i++)
-    if (value->extents[i].dim == dim) return true;
-  return false;
+static stitch__value *argument_at(const inliner *in, size_t index) {
+  return &in->copier.to->values.items[in->arguments[index].value];
 }
 
-/* Where the dimension stands for an argument's size, the outer one must be that size too. */
-static stitch_status check_shared_dim(inliner *in, uint32_t index, const stitch__dim *outer) {
-  for (size_t i = 0; i < in->other->inputs.count; i++) {
-    const stitch__value *input = &in->other->values.items[in->other->inputs.items[i]];
-    stitch_type type = stitch__value_type(value_named(in, in->args[i]));
-    for (int axis = 0; axis < type.rank; axis++)
-      if (input->extents[axis].dim == index && type.shape[axis] != outer->bound)
-        return STITCH__FAIL(in->error, STITCH_TYPE_MISMATCH,
-                            "\"%s\" is %s, but the input \"%s\" expects %s, and the bound of %s "
-                            "is %" PRId64 " here",
-                            in->args[i], stitch__type_text(&type).text, input->name,
-                            input->declared, outer->name, outer->bound);
-  }
-  return STITCH_OK;
-}
-
-/* The arguments bring their own sizes, so only views and stated types still need a dimension. */
-static stitch_status share_dim(inliner *in, uint32_t index) {
-  const stitch__dim *dim = &in->other->dims.items[index];
-  bool by_inputs = false, by_others = false;
-  for (size_t i = 0; i < in->other->values.count; i++) {
-    const stitch__value *value = &in->other->values.items[i];
-    if (mentions(value, index)) *(value->kind == STITCH__INPUT ? &by_inputs : &by_others) = true;
-  }
-  if (!by_others) return STITCH_OK;
-  uint32_t outer = stitch__names_find(&in->program->dim_names, dim->name);
-  if (outer != STITCH__NONE) return check_shared_dim(in, index, &in->program->dims.items[outer]);
-  if (!by_inputs) return stitch_program_add_dim(in->program, dim->name, dim->bound, in->error);
-  return STITCH__FAIL(in->error, STITCH_NOT_FOUND,
-                      "it needs the dimension \"%s\", which the arguments must have by that name",
-                      dim->name);
-}
-
-static stitch_status share_param(inliner *in, const stitch_attr *param) {
-  if (stitch__names_find(&in->program->param_names, param->name) != STITCH__NONE) return STITCH_OK;
-  return stitch_program_add_param(in->program, param, in->error);
-}
-
-static stitch_status check_argument(inliner *in, const stitch__value *input, const char *name) {
-  uint32_t index;
-  STITCH__TRY(
-      stitch__names_lookup(&in->program->value_names, "earlier value", name, &index, in->error));
-  stitch_type type = stitch__value_type(&in->program->values.items[index]);
-  bool fits = type.dtype == input->dtype && type.rank == input->rank;
-  for (int axis = 0; fits && axis < type.rank; axis++)
-    fits = input->extents[axis].dim == STITCH__NONE ? type.shape[axis] == input->shape[axis]
-                                                    : type.shape[axis] <= input->shape[axis];
-  if (fits || !type.dtype) return STITCH_OK;
-  stitch_type bound = stitch__value_type(input);
-  return STITCH__FAIL(in->error, STITCH_TYPE_MISMATCH,
-                      "\"%s\" is %s, but the input \"%s\" expects %s, at most %s", name,
-                      stitch__type_text(&type).text, input->name, input->declared,
+static stitch_status misfit(const inliner *in, size_t index) {
+  const stitch__value *input = input_at(in, index);
+  stitch_type type = stitch__value_type(argument_at(in, index)), bound = stitch__value_type(input);
+  return STITCH__FAIL(in->copier.error, STITCH_TYPE_MISMATCH,
+                      "\"%s\" is %s, but the input \"%s\" expects %s, at most %s", in->args[index],
+                      stitch__type_text(&type).text, input->name, input->text,
                       stitch__type_text(&bound).text);
 }
 
-static stitch_status name_values(inliner *in) {
-  const stitch_program *other = in->other;
+static stitch_status take_argument(inliner *in, size_t index) {
+  stitch__copier *c = &in->copier;
+  uint32_t found;
+  STITCH__TRY(stitch__names_lookup(&c->to->value_names, "earlier value", in->args[index], &found,
+                                   c->error));
+  const stitch__value *value = &c->to->values.items[found], *input = input_at(in, index);
+  in->arguments[in->argument_count++] =
+      (argument){found, c->to->values.items[value->root].mutated, value->metadata};
+  c->names[input->root] = value->name;
+  bool fits = !value->dtype || (value->dtype == input->dtype && value->rank == input->rank);
+  return fits ? STITCH_OK : misfit(in, index);
+}
+
+static stitch_status name_ports(inliner *in) {
+  stitch__copier *c = &in->copier;
   size_t args = STITCH__LENGTH(in->args), results = STITCH__LENGTH(in->results);
-  if (args != other->inputs.count || results != other->outputs.count)
-    return STITCH__FAIL(in->error, STITCH_INVALID_ARGUMENT,
+  if (args != c->from->inputs.count || results != c->from->outputs.count)
+    return STITCH__FAIL(c->error, STITCH_INVALID_ARGUMENT,
                         "got %zu arguments and %zu results, expected %zu and %zu", args, results,
-                        other->inputs.count, other->outputs.count);
-  in->names = STITCH__ARENA_NEW(&in->arena, const char *, other->values.count);
-  in->is_alias = STITCH__ARENA_NEW(&in->arena, bool, results);
-  if (!in->names || !in->is_alias) return STITCH__NO_MEMORY(in->error);
-  for (size_t i = 0; i < args; i++) {
-    STITCH__TRY(check_argument(in, &other->values.items[other->inputs.items[i]], in->args[i]));
-    in->names[other->inputs.items[i]] = in->args[i];
-  }
+                        c->from->inputs.count, c->from->outputs.count);
+  in->arguments = STITCH__ARENA_NEW(&c->arena, argument, args);
+  in->is_alias = STITCH__ARENA_NEW(&c->arena, bool, results);
+  if (!in->arguments || !in->is_alias) return STITCH__NO_MEMORY(c->error);
+  for (size_t i = 0; i < args; i++)
+    STITCH__TRY(take_argument(in, i));
   for (size_t i = 0; i < results; i++) {
-    in->is_alias[i] = in->names[other->outputs.items[i]];
-    if (!in->is_alias[i]) in->names[other->outputs.items[i]] = in->results[i];
-  }
-  for (size_t i = 0; i < other->values.count; i++) {
-    if (!in->names[i])
-      in->names[i] =
-          stitch__arena_format(&in->arena, "%s%s", in->prefix, other->values.items[i].name);
-    if (!in->names[i]) return STITCH__NO_MEMORY(in->error);
+    in->is_alias[i] = c->names[c->from->outputs.items[i]];
+    if (!in->is_alias[i]) c->names[c->from->outputs.items[i]] = in->results[i];
   }
   return STITCH_OK;
 }
 
-static stitch_status copy_metadata(inliner *in, uint32_t value) {
-  return stitch_program_set_metadata(in->program, in->names[value],
-                                     in->other->values.items[value].metadata, in->error);
+/* ---- Dimensions ------------------------------------------------------------------------------ */
+
+/* Adds the check, unless it is known to hold. Its kind is == or, with 0 on the right, >=. */
+static stitch_status require(inliner *in, size_t index, int kind, const stitch__expr *left,
+                             const stitch__expr *right) {
+  stitch__copier *c = &in->copier;
+  const stitch__expr *condition = stitch__expr_pair(&c->arena, kind, left, right);
+  if (!condition) return STITCH__NO_MEMORY(c->error);
+  if (condition->has & STITCH__HAS_UNTYPED) return STITCH_OK;
+  stitch__algebra algebra = {c->to, &c->arena};
+  stitch__size size = stitch__simplify(&algebra, left);
+  if (kind == STITCH__EQUAL ? stitch__sizes_equal(size, stitch__simplify(&algebra, right))
+                            : stitch__size_at_least(size, 0))
+    return STITCH_OK;
+  const char *text = stitch__expr_print(&c->arena, condition);
+  const char *note = stitch__arena_format(&c->arena, "the inlined input %s is %s",
+                                          input_at(in, index)->name, input_at(in, index)->text);
+  if (!text || !note || algebra.failed) return STITCH__NO_MEMORY(c->error);
+  stitch_status status = stitch_program_add_check(c->to, text, note, c->error);
+  return status == STITCH_TYPE_MISMATCH ? misfit(in, index) : status;
 }
 
-/* A view starts with the pairs of its base, some of which the original may have dropped. */
-static stitch_status drop_metadata(inliner *in, uint32_t index) {
-  const stitch__value *view = &in->other->values.items[index];
-  for (const stitch_pair *pair = in->other->values.items[view->source].metadata; pair->key; pair++)
-    if (!stitch__metadata_get(view->metadata, pair->key))
-      STITCH__TRY(stitch_program_set_metadata(in->program, in->names[index],
-                                              STITCH_PAIRS({pair->key, NULL}), in->error));
+static const stitch__expr *argument_axis(inliner *in, size_t index, int axis) {
+  return stitch__copier_axis(&in->copier, in->args[index], axis - input_at(in, index)->rank);
+}
+
+/* The dimension becomes (size-offset)//factor. */
+static stitch_status solve_dim(inliner *in, size_t index, int axis, const stitch__linear *linear) {
+  stitch__copier *c = &in->copier;
+  stitch__arena *arena = &c->arena;
+  const stitch__value *value = argument_at(in, index);
+  int64_t at_bounds;
+  if (value->dtype && (!stitch__linear_solve(linear, value->shape[axis], &at_bounds) ||
+                       at_bounds > c->from->dims.items[linear->name->index].bound))
+    return misfit(in, index);
+  const stitch__expr *dim = argument_axis(in, index, axis);
+  if (linear->offset)
+    dim =
+        stitch__expr_pair(arena, STITCH__SUBTRACT, dim, stitch__expr_number(arena, linear->offset));
+  if (linear->factor != 1)
+    dim = stitch__expr_pair(arena, STITCH__FLOOR_DIVIDE, dim,
+                            stitch__expr_number(arena, linear->factor));
+  c->dims[linear->name->index] = dim;
+  if (dim && !linear->offset && linear->factor == 1) return STITCH_OK;
+  return require(in, index, STITCH__AT_LEAST, dim, stitch__expr_number(arena, 0));
+}
+
+static stitch_status solve_dims(inliner *in, size_t index) {
+  const stitch__expr *type = input_at(in, index)->expr;
+  for (int axis = 0; type && axis < type->count; axis++) {
+    stitch__linear linear;
+    if (stitch__expr_linear(type->items[axis], &linear) && !in->copier.dims[linear.name->index])
+      STITCH__TRY(solve_dim(in, index, axis, &linear));
+  }
   return STITCH_OK;
 }
 
-static stitch_status copy_view(inliner *in, uint32_t index) {
-  const stitch__value *view = &in->other->values.items[index];
-  const char *name = in->names[index], *base = in->names[view->source];
-  STITCH__TRY(view->kind == STITCH__RESHAPE
-                  ? stitch_program_add_reshape(in->program, name, base, view->declared, in->error)
-                  : stitch_program_add_slice(in->program, name, base, view->axis, view->declared,
-                                             in->error));
-  STITCH__TRY(drop_metadata(in, index));
-  return copy_metadata(in, index);
-}
-
-static const char *call_name(inliner *in, uint32_t call) {
-  return stitch__arena_format(&in->arena, "%s%s", in->prefix, in->other->calls.items[call].name);
-}
-
-/* False if memory ran out. */
-static bool describe_call(inliner *in, uint32_t index, stitch_call_spec *out_spec) {
-  const stitch__call *call = &in->other->calls.items[index];
-  const char **args = STITCH__ARENA_NEW(&in->arena, const char *, call->operand_count + 1);
-  const char **results = STITCH__ARENA_NEW(&in->arena, const char *, call->result_count + 1);
-  const char **types = STITCH__ARENA_NEW(&in->arena, const char *, call->result_count + 1);
-  const char **after = STITCH__ARENA_NEW(&in->arena, const char *, call->after_count + 1);
-  stitch_attr *attrs = STITCH__ARENA_NEW(&in->arena, stitch_attr, call->attr_count + 1);
-  const char *name = call->name ? call_name(in, index) : NULL;
-  if (!args || !results || !types || !after || !attrs || !name != !call->name) return false;
-  for (size_t i = 0; i < call->operand_count; i++)
-    args[i] = call->values[i] == STITCH__NONE ? "" : in->names[call->values[i]];
-  for (size_t i = 0; i < call->result_count; i++) {
-    uint32_t value = call->values[call->operand_count + i];
-    const char *type = value == STITCH__NONE ? NULL : in->other->values.items[value].declared;
-    results[i] = value == STITCH__NONE ? "" : in->names[value];
-    types[i] = type ? type : "";
+static stitch_status require_type(inliner *in, size_t index) {
+  const stitch__value *input = input_at(in, index);
+  for (int axis = 0; axis < input->rank; axis++) {
+    const stitch__expr *wanted = input->expr
+                                     ? stitch__translate(&in->copier, input->expr->items[axis])
+                                     : stitch__expr_number(&in->copier.arena, input->shape[axis]);
+    STITCH__TRY(require(in, index, STITCH__EQUAL, argument_axis(in, index, axis), wanted));
   }
-  for (size_t i = 0; i < call->after_count; i++) {
-    after[i] = call_name(in, call->after[i]);
-    if (!after[i]) return false;
-  }
-  memcpy(attrs, call->attrs, call->attr_count * sizeof *attrs);
-  *out_spec = (stitch_call_spec){sizeof *out_spec,
-                                 call->handler_name,
-                                 args,
-                                 results,
-                                 attrs,
-                                 types,
-                                 call->metadata,
-                                 name,
-                                 after};
-  return true;
-}
-
-static stitch_status copy_call(inliner *in, uint32_t index) {
-  const stitch__call *call = &in->other->calls.items[index];
-  stitch_call_spec spec;
-  if (!describe_call(in, index, &spec)) return STITCH__NO_MEMORY(in->error);
-  const stitch__handler *ours = stitch__registry_handler(in->program->registry, spec.handler);
-  if (ours && ours->descriptor.version != call->version)
-    return STITCH__FAIL(in->error, STITCH_INCOMPATIBLE,
-                        "it calls %s at version %u, but version %u is at hand; load it with the "
-                        "same registry",
-                        spec.handler, call->version, ours->descriptor.version);
-  STITCH__TRY(ours
-                  ? stitch_program_add_call(in->program, &spec, in->error)
-                  : stitch__program_add_foreign_call(in->program, &spec, call->version, in->error));
-  for (size_t i = call->operand_count; i < call->operand_count + call->result_count; i++)
-    if (call->values[i] != STITCH__NONE) STITCH__TRY(copy_metadata(in, call->values[i]));
   return STITCH_OK;
 }
+
+static void mark_dim(void *is_named, const stitch__expr *leaf) {
+  if (leaf->kind == STITCH_TERM_NAME) ((bool *)is_named)[leaf->index] = true;
+}
+
+static stitch_status share_other_dims(stitch__copier *c) {
+  const stitch_program *from = c->from;
+  bool *is_named = STITCH__ARENA_NEW(&c->arena, bool, from->dims.count);
+  if (!is_named) return STITCH__NO_MEMORY(c->error);
+  for (size_t i = 0; i < from->values.count; i++)
+    stitch__expr_leaves(from->values.items[i].expr, mark_dim, is_named);
+  for (size_t i = 0; i < from->calls.count; i++)
+    stitch__call_leaves(from, &from->calls.items[i], mark_dim, is_named);
+  for (size_t i = 0; i < from->checks.count; i++)
+    stitch__expr_leaves(from->checks.items[i].condition, mark_dim, is_named);
+  for (uint32_t i = 0; i < from->dims.count; i++)
+    if (is_named[i] && !c->dims[i]) STITCH__TRY(stitch__share_dim(c, i));
+  return STITCH_OK;
+}
+
+static stitch_status match_dims(inliner *in) {
+  for (size_t i = 0; i < in->argument_count; i++)
+    STITCH__TRY(solve_dims(in, i));
+  STITCH__TRY(share_other_dims(&in->copier));
+  for (size_t i = 0; i < in->argument_count; i++)
+    STITCH__TRY(require_type(in, i));
+  return STITCH_OK;
+}
+
+/* ---- The whole ------------------------------------------------------------------------------- */
 
 /* Gives the output its new name as a view of the whole. */
 static stitch_status alias_output(inliner *in, size_t index) {
-  uint32_t value = in->other->outputs.items[index];
-  const char *name = in->results[index], *base = in->names[value];
-  return in->other->values.items[value].rank
-             ? stitch_program_add_slice(in->program, name, base, 0, ":", in->error)
-             : stitch_program_add_reshape(in->program, name, base, "[]", in->error);
+  stitch__copier *c = &in->copier;
+  uint32_t value = c->from->outputs.items[index];
+  const char *name = in->results[index], *base = c->names[value];
+  if (c->to->values.items[stitch__names_find(&c->to->value_names, base)].strided)
+    return stitch_program_add_view(c->to, name, base, STITCH_KIND_INDEX, "[...]", c->error);
+  return c->from->values.items[value].rank
+             ? stitch_program_add_slice(c->to, name, base, 0, ":", c->error)
+             : stitch_program_add_reshape(c->to, name, base, "[]", c->error);
 }
 
 /* Adds the inner pairs whose keys the outer list lacks. */
-static stitch_status fill_in(inliner *in, const stitch_pair **outer, const stitch_pair *inner) {
+static stitch_status fill_in(stitch__copier *c, const stitch_pair **outer,
+                             const stitch_pair *inner) {
   if (!inner->key) return STITCH_OK;
   const stitch_pair *copied;
-  STITCH__TRY(stitch__metadata_merge(in->program, stitch__no_metadata, inner, &copied, in->error));
-  return stitch__metadata_merge(in->program, copied, *outer, outer, in->error);
+  STITCH__TRY(stitch__metadata_merge(c->to, stitch__no_metadata, inner, &copied, c->error));
+  return stitch__metadata_merge(c->to, copied, *outer, outer, c->error);
 }
 
-/* This changes what the program had before, so it comes last and is undone if it fails. */
-static stitch_status carry_outer_metadata(inliner *in) {
-  const stitch_program *other = in->other;
-  const stitch_pair **before =
-      STITCH__ARENA_NEW(&in->arena, const stitch_pair *, other->inputs.count);
-  if (!before) return STITCH__NO_MEMORY(in->error);
-  stitch_status status = STITCH_OK;
-  size_t done = 0;
-  for (; status == STITCH_OK && done < other->inputs.count; done++) {
-    stitch__value *argument = value_named(in, in->args[done]);
-    before[done] = argument->metadata;
-    status =
-        fill_in(in, &argument->metadata, other->values.items[other->inputs.items[done]].metadata);
-  }
-  if (status == STITCH_OK) status = fill_in(in, &in->program->metadata, other->metadata);
-  while (status != STITCH_OK && done--)
-    value_named(in, in->args[done])->metadata = before[done];
-  return status;
-}
-
-static stitch_status copy_program(inliner *in) {
-  const stitch_program *other = in->other;
-  STITCH__TRY(name_values(in));
-  for (uint32_t i = 0; i < other->dims.count; i++)
-    STITCH__TRY(share_dim(in, i));
-  for (size_t i = 0; i < other->params.count; i++)
-    STITCH__TRY(share_param(in, &other->params.items[i]));
-  for (size_t i = 0; i < other->steps.count; i++) {
-    stitch__step step = other->steps.items[i];
-    STITCH__TRY(step.is_view ? copy_view(in, step.index) : copy_call(in, step.index));
-  }
-  for (size_t i = 0; i < other->outputs.count; i++)
+static stitch_status inline_program(inliner *in) {
+  stitch__copier *c = &in->copier;
+  STITCH__TRY(stitch__copier_init(c));
+  STITCH__TRY(name_ports(in));
+  STITCH__TRY(match_dims(in));
+  STITCH__TRY(stitch__share_params(c));
+  STITCH__TRY(stitch__copy_steps(c));
+  for (size_t i = 0; i < c->from->outputs.count; i++)
     if (in->is_alias[i]) STITCH__TRY(alias_output(in, i));
-  return carry_outer_metadata(in);
+  for (size_t i = 0; i < in->argument_count; i++)
+    STITCH__TRY(fill_in(c, &argument_at(in, i)->metadata, input_at(in, i)->metadata));
+  return fill_in(c, &c->to->metadata, c->from->metadata);
 }
 
 typedef struct checkpoint {
-  size_t dims, params, values, calls, steps;
+  size_t dims, params, values, calls, checks, steps;
+  uint32_t format;
 } checkpoint;
 
-static void roll_back(stitch_program *program, checkpoint to) {
+static void roll_back(const inliner *in, checkpoint to) {
+  stitch_program *program = in->copier.to;
   stitch__names_truncate(&program->dim_names, program->dims.count = to.dims);
   stitch__names_truncate(&program->param_names, program->params.count = to.params);
   stitch__names_truncate(&program->value_names, program->values.count = to.values);
   stitch__names_truncate(&program->call_names, program->calls.count = to.calls);
+  program->checks.count = to.checks;
   program->steps.count = to.steps;
+  program->format = to.format;
+  for (size_t i = 0; i < in->argument_count; i++) {
+    stitch__value *value = argument_at(in, i);
+    value->metadata = in->arguments[i].metadata;
+    program->values.items[value->root].mutated = in->arguments[i].root_was_mutated;
+  }
 }
 
 stitch_status stitch_program_inline(stitch_program *program, const stitch_program *other,
@@ -264,16 +230,15 @@ stitch_status stitch_program_inline(stitch_program *program, const stitch_progra
   STITCH__REQUIRE(other, error);
   if (other == program)
     return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "a program cannot be inlined into itself");
-  checkpoint before = {program->dims.count, program->params.count, program->values.count,
-                       program->calls.count, program->steps.count};
-  inliner in = {program,       other,   prefix ? prefix : "",
-                args,          results, .arena = {program->allocator},
-                .error = error};
-  stitch_status status = copy_program(&in);
+  checkpoint before = {program->dims.count,  program->params.count, program->values.count,
+                       program->calls.count, program->checks.count, program->steps.count,
+                       program->format};
+  inliner in = {{program, other, prefix ? prefix : "", error}, args, results};
+  stitch_status status = inline_program(&in);
   if (status != STITCH_OK) {
-    roll_back(program, before);
-    stitch__prefix(error, "inlining as \"%s\"", in.prefix);
+    roll_back(&in, before);
+    stitch__prefix(error, "inlining as \"%s\"", in.copier.prefix);
   }
-  stitch__arena_free(&in.arena);
+  stitch__arena_free(&in.copier.arena);
   return status;
 }

@@ -19,6 +19,7 @@ stitch_status stitch_program_create(stitch_registry *registry, stitch_program **
                               .arena = {allocator},
                               .workspace = {allocator},
                               .metadata = stitch__no_metadata,
+                              .format = 1,
                               .freeze_lock = PTHREAD_MUTEX_INITIALIZER};
   stitch__registry_retain(registry);
   *out_program = program;
@@ -31,7 +32,7 @@ void stitch_program_release(stitch_program *program) {
   const stitch_allocator *allocator = program->allocator;
   void *vectors[] = {program->dims.items,    program->params.items, program->values.items,
                      program->calls.items,   program->steps.items,  program->inputs.items,
-                     program->outputs.items, program->scopes.items};
+                     program->outputs.items, program->scopes.items, program->checks.items};
   for (size_t i = 0; i < STITCH__COUNT(vectors); i++)
     stitch__free(allocator, vectors[i]);
   stitch__names_free(&program->dim_names, allocator);
@@ -79,10 +80,25 @@ stitch_status stitch_program_add_dim(stitch_program *program, const char *name, 
     return STITCH__FAIL(error, STITCH_OUT_OF_RANGE,
                         "dimension \"%s\": the bound is %" PRId64 ", expected 0 to %" PRIu64, name,
                         bound, STITCH__MAX_BYTES);
-  if (!STITCH__PUSH(program->allocator, &program->dims, (stitch__dim){name, bound}))
+  uint32_t index = (uint32_t)program->dims.count;
+  stitch__dim dim = {name, bound,
+                     stitch__expr_leaf(&program->arena, STITCH_TERM_NAME, name, index, bound),
+                     STITCH__NONE};
+  if (!dim.expr || !STITCH__PUSH(program->allocator, &program->dims, dim))
     return STITCH__NO_MEMORY(error);
-  stitch__names_set(&program->dim_names, name, (uint32_t)program->dims.count - 1);
+  stitch__names_set(&program->dim_names, name, index);
   return STITCH_OK;
+}
+
+static int64_t value_at_bounds(const void *user, const stitch__expr *leaf) {
+  const stitch_program *program = user;
+  if (leaf->kind == STITCH_TERM_NAME) return program->dims.items[leaf->index].bound;
+  const stitch__value *value = &program->values.items[leaf->index];
+  return value->shape[stitch__axis_from_start(leaf->number, value->rank)];
+}
+
+stitch__env stitch__env_at_bounds(const stitch_program *program) {
+  return (stitch__env){value_at_bounds, program};
 }
 
 stitch_status stitch_program_add_param(stitch_program *program, const stitch_attr *param,

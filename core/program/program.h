@@ -2,45 +2,40 @@
 #ifndef STITCH_PROGRAM_PROGRAM_H
 #define STITCH_PROGRAM_PROGRAM_H
 
-#include "base/arena.h"
+#include "base/expr.h"
+#include "base/layout.h"
 #include "base/names.h"
 #include "registry/registry.h"
 
 #define STITCH__MAX_STEPS (1U << 24)
-#define STITCH__MAX_RESULTS 4096U    /* of one call */
-#define STITCH__TO_THE_END INT64_MAX /* the stop of a slice that has none */
+#define STITCH__MAX_RESULTS 4096U /* of one call */
 
-/* One size in a declaration: a number, or a dimension. */
-typedef struct stitch__extent {
-  int64_t size;
-  uint32_t dim; /* STITCH__NONE for a number */
-} stitch__extent;
-
-typedef enum stitch__value_kind {
-  STITCH__INPUT,
-  STITCH__RESULT,
-  STITCH__RESHAPE,
-  STITCH__SLICE
-} stitch__value_kind;
+/* In a program's trees, the `index` of a name is a dimension's, and that of an axis a value's. */
 
 typedef struct stitch__value {
   const char *name;
   const stitch_pair *metadata;
-  /* As the builder takes it, in canonical form: the type of an input, the stated type of a result
-   * (or NULL), the shape of a reshape, the range of a slice. */
-  const char *declared;
-  const stitch__extent *extents; /* the same, parsed: one for each axis, or start and stop */
-  const int64_t *shape;          /* at the bounds */
-  uint64_t offset;               /* in bytes from the start of the root, at the bounds */
-  stitch_dtype dtype;            /* 0 if it depends on a handler that is not at hand */
-  uint32_t source;               /* an input's index, a result's call, a view's base */
-  uint32_t root;                 /* the input or result whose bytes these are */
-  uint32_t output;               /* the output that a result is written to, or STITCH__NONE */
-  int32_t axis;                  /* of a slice, as it was given */
+  const char *text;         /* canonical: its stated type or NULL, or what makes it a view */
+  const stitch__expr *expr; /* the same, parsed; NULL for a type of plain numbers */
+  /* What is known of each axis (see symbolic.h), NULL for a fixed one; or NULL if all are fixed. */
+  const stitch__expr *const *sizes;
+  const int64_t *shape; /* at the bounds; a view that is `strided` has its strides after it */
+  int64_t offset;       /* in bytes from the start of its holder, at the bounds */
+  stitch_dtype dtype;   /* 0 if it depends on a handler that is not at hand */
+  uint32_t source;      /* an input's index, a result's call, a view's base */
+  uint32_t root;        /* the input or result whose elements these are */
+  /* The value whose memory it lies in: its root, or a strided view, which then stands for a compact
+   * copy of itself. The second is how a reshape of a transposition can be a view. */
+  uint32_t holder;
+  uint32_t output; /* the first output that it is, or STITCH__NONE */
+  int32_t axis;    /* of a slice, as it was given */
   uint8_t rank;
   uint8_t kind;
-  bool mutated; /* an input that calls may write */
-  bool dynamic; /* its shape or offset may depend on a dimension */
+  bool mutated;            /* an input that calls may write */
+  bool mutated_if_written; /* see STITCH_MUTATED_IF_WRITTEN */
+  bool dynamic;            /* its layout or offset may depend on a dimension */
+  bool strided;            /* a view that is not known to be compact at every size */
+  bool needs_format_2;
 } stitch__value;
 
 typedef struct stitch__call {
@@ -50,23 +45,30 @@ typedef struct stitch__call {
   const stitch_pair *metadata;
   /* With a handler: in declared order, defaults included. Without: sorted by name. */
   const stitch_attr *attrs;
+  const stitch__expr *const *attr_exprs; /* of those that are sizes; NULL if none is */
   const uint32_t *values; /* operands, then results; STITCH__NONE for one that is left out */
   const stitch_pair **value_metadata; /* likewise; brought up to date when the program is frozen */
   const uint32_t *after;              /* earlier calls */
   uint32_t operand_count, result_count, attr_count, after_count;
   uint32_t version;
-  uint32_t step;
 } stitch__call;
 
-/* Calls and views, in the order of their declaration. */
+typedef struct stitch__check {
+  const stitch__expr *condition;
+  const char *text, *note;
+} stitch__check;
+
+/* Calls, views and checks, in the order of their declaration. */
 typedef struct stitch__step {
-  bool is_view;
-  uint32_t index; /* of the value, or of the call */
+  stitch_kind kind;
+  uint32_t index; /* of the call, the value or the check */
 } stitch__step;
 
 typedef struct stitch__dim {
   const char *name;
   int64_t bound;
+  const stitch__expr *expr; /* its name as a known size, whose `number` is the bound */
+  uint32_t input;           /* the first that sets it, or STITCH__NONE */
 } stitch__dim;
 
 struct stitch_program {
@@ -79,10 +81,13 @@ struct stitch_program {
   STITCH__VECTOR(stitch_attr) params;
   STITCH__VECTOR(stitch__value) values;
   STITCH__VECTOR(stitch__call) calls;
+  STITCH__VECTOR(stitch__check) checks;
   STITCH__VECTOR(stitch__step) steps;
   STITCH__VECTOR(uint32_t) inputs, outputs;   /* values */
   STITCH__VECTOR(const stitch_pair *) scopes; /* each merged with those outside it */
   stitch__names dim_names, param_names, value_names, call_names;
+  size_t shortened_names;  /* by inlining */
+  uint32_t format;         /* the lowest format of files that holds it */
   stitch__arena workspace; /* for one builder function at a time */
   pthread_mutex_t freeze_lock;
   uint64_t frozen; /* freezes that were not undone */
@@ -102,23 +107,62 @@ void stitch__program_thaw(stitch_program *program);
 /* Puts `call 3 (nn.linear) {layer=0}` before the message. */
 void stitch__blame_call(const stitch_program *program, uint32_t call, stitch_error *error);
 
-static inline size_t stitch__extent_count(const stitch__value *value) {
-  return !value->extents ? 0 : value->kind == STITCH__SLICE ? 2 : value->rank;
+static inline bool stitch__is_view(stitch_kind kind) {
+  return kind >= STITCH_KIND_RESHAPE && kind <= STITCH_KIND_STRIDED;
 }
 
-stitch_type stitch__value_type(const stitch__value *value); /* at the bounds */
+/* "input", "reshape" and so on, which are also the keys of views in files. */
+const char *stitch__kind_name(stitch_kind kind);
+
+/* The -1 of a reshape. */
+static inline bool stitch__is_inferred(const stitch__expr *size) {
+  return size->kind == STITCH_TERM_INT && size->number == -1;
+}
+
+/* Of an axis that is in range. */
+static inline int stitch__axis_from_start(int64_t axis, int rank) {
+  return (int)(axis < 0 ? axis + rank : axis);
+}
+
+/* These three are at the bounds. */
+stitch_type stitch__value_type(const stitch__value *value);
+stitch__layout stitch__value_layout(const stitch__value *value);
+stitch__env stitch__env_at_bounds(const stitch_program *program);
+
+/* Bytes [start, end) of its holder, which are all that the value may touch at any size. */
+typedef struct stitch__span {
+  uint64_t start, end;
+} stitch__span;
+
+stitch__span stitch__value_span(const stitch__value *value);
+
+/* Visits the dimensions and axes that a call's attributes and stated types name. */
+void stitch__call_leaves(const stitch_program *program, const stitch__call *call,
+                         void (*visit)(void *user, const stitch__expr *leaf), void *user);
 
 /* Fails unless the program has such an item. */
 stitch_status stitch__check_index(const stitch_program *program, stitch_part part, size_t index,
                                   stitch_error *error);
 
-/* The call's attributes with the first values of parameters: a copy in `arena` if it refers to any,
- * else its own. NULL if memory ran out. */
+/* The call's attributes with the first values of parameters, and with room for its sizes: a copy in
+ * `arena` if it has either, else its own. NULL if memory ran out. */
 const stitch_attr *stitch__resolve_attrs(const stitch_program *program, const stitch__call *call,
                                          stitch__arena *arena);
+/* Gives the sizes among those attributes their present values. */
+stitch_status stitch__evaluate_attrs(const stitch__call *call, const stitch_attr *resolved,
+                                     const stitch__env *env, stitch_error *error);
+/* A copy of those that later values do not reach. NULL if memory ran out. */
+const stitch_attr *stitch__snapshot_attrs(const stitch__call *call, const stitch_attr *resolved,
+                                          stitch__arena *arena);
 
 /* What a handler declares of its operand or result at `index`, which may be in a variadic tail. */
 const stitch_operand *stitch__declared_operand(const stitch__handler *handler, size_t index);
 const stitch_operand *stitch__declared_result(const stitch__handler *handler, size_t index);
+
+/* True of a result, and of an operand that the handler mutates. */
+static inline bool stitch__call_writes(const stitch__call *call, size_t position) {
+  return position >= call->operand_count ||
+         stitch__declared_operand(call->handler, position)->flags & STITCH_MUTATED;
+}
 
 #endif

@@ -3,7 +3,14 @@
 #include "base/text.h"
 #include "program/metadata.h"
 
-static const char *const part_names[] = {"input", "output", "parameter", "dimension", "call"};
+static const char *const part_names[] = {"input", "output", "parameter", "dimension",
+                                         "call",  "value",  "step"};
+
+const char *stitch__kind_name(stitch_kind kind) {
+  static const char *const names[] = {NULL,    "input",     "result",  "reshape", "slice",
+                                      "index", "transpose", "strided", "call",    "check"};
+  return names[kind];
+}
 
 size_t stitch_program_count(const stitch_program *program, stitch_part part) {
   if (!program) return 0;
@@ -13,6 +20,8 @@ size_t stitch_program_count(const stitch_program *program, stitch_part part) {
   case STITCH_PART_PARAMS: return program->params.count;
   case STITCH_PART_DIMS: return program->dims.count;
   case STITCH_PART_CALLS: return program->calls.count;
+  case STITCH_PART_VALUES: return program->values.count;
+  case STITCH_PART_STEPS: return program->steps.count;
   }
   return 0;
 }
@@ -31,38 +40,75 @@ stitch_status stitch__check_index(const stitch_program *program, stitch_part par
                       part_names[part], index, count);
 }
 
-static stitch_item describe_value(const stitch_program *program, uint32_t index, bool as_input) {
+static stitch_item describe_value(const stitch_program *program, uint32_t index, bool as_output) {
   const stitch__value *value = &program->values.items[index];
-  stitch_item item = {
-      .name = value->name, .metadata = value->metadata, .type = stitch__value_type(value)};
-  if (!as_input) return item;
+  stitch_item item = {.name = value->name,
+                      .metadata = value->metadata,
+                      .type = stitch__value_type(value),
+                      .flags = value->strided ? STITCH_STRIDED : 0,
+                      .kind = value->kind,
+                      .index = index,
+                      .text = value->text,
+                      .source = value->source,
+                      .root = value->root,
+                      .axis = value->axis};
+  for (int axis = 0; value->sizes && axis < value->rank; axis++)
+    if (value->sizes[axis]) item.sizes[axis] = value->sizes[axis]->printed;
+  if (value->kind != STITCH_KIND_INPUT || as_output) return item;
   item.flags = value->mutated ? STITCH_MUTATED : 0;
-  for (int axis = 0; axis < value->rank; axis++)
-    if (value->extents[axis].dim != STITCH__NONE)
-      item.dims[axis] = program->dims.items[value->extents[axis].dim].name;
+  for (int axis = 0; value->expr && axis < value->rank; axis++)
+    if (value->expr->items[axis]->kind == STITCH_TERM_NAME)
+      item.dims[axis] = value->expr->items[axis]->text;
   return item;
 }
 
-static stitch_item describe_scalar(stitch_attr value) {
-  return (stitch_item){.name = value.name, .metadata = stitch__no_metadata, .value = value};
+static stitch_item describe_scalar(stitch_attr value, uint32_t source) {
+  return (stitch_item){
+      .name = value.name, .metadata = stitch__no_metadata, .value = value, .source = source};
 }
 
-static stitch_item describe(const stitch_program *program, stitch_part part, size_t index) {
-  if (part == STITCH_PART_INPUTS)
-    return describe_value(program, program->inputs.items[index], true);
-  if (part == STITCH_PART_OUTPUTS)
-    return describe_value(program, program->outputs.items[index], false);
-  if (part == STITCH_PART_PARAMS) return describe_scalar(program->params.items[index]);
-  if (part == STITCH_PART_DIMS) {
-    const stitch__dim *dim = &program->dims.items[index];
-    return describe_scalar((stitch_attr)STITCH_INT(dim->name, dim->bound));
-  }
+static stitch_item describe_dim(const stitch__dim *dim) {
+  return describe_scalar((stitch_attr)STITCH_INT(dim->name, dim->bound), dim->input);
+}
+
+static stitch_item describe_call(const stitch_program *program, uint32_t index) {
   const stitch__call *call = &program->calls.items[index];
   return (stitch_item){
       .name = call->name,
       .metadata = call->metadata,
       .flags = call->handler ? call->handler->descriptor.flags & STITCH_SIDE_EFFECTS : 0,
-      .handler = call->handler_name};
+      .handler = call->handler_name,
+      .kind = STITCH_KIND_CALL,
+      .index = index,
+      .version = call->version,
+      .args = call->values,
+      .results = call->values + call->operand_count,
+      .after = call->after,
+      .attrs = call->attrs,
+      .arg_count = call->operand_count,
+      .result_count = call->result_count,
+      .after_count = call->after_count,
+      .attr_count = call->attr_count};
+}
+
+static stitch_item describe_step(const stitch_program *program, stitch__step step) {
+  if (step.kind == STITCH_KIND_CALL) return describe_call(program, step.index);
+  if (step.kind != STITCH_KIND_CHECK) return describe_value(program, step.index, false);
+  const stitch__check *check = &program->checks.items[step.index];
+  return (stitch_item){
+      .name = check->note, .metadata = stitch__no_metadata, .kind = step.kind, .text = check->text};
+}
+
+static stitch_item describe(const stitch_program *program, stitch_part part, size_t index) {
+  switch (part) {
+  case STITCH_PART_INPUTS: return describe_value(program, program->inputs.items[index], false);
+  case STITCH_PART_OUTPUTS: return describe_value(program, program->outputs.items[index], true);
+  case STITCH_PART_PARAMS: return describe_scalar(program->params.items[index], STITCH__NONE);
+  case STITCH_PART_DIMS: return describe_dim(&program->dims.items[index]);
+  case STITCH_PART_CALLS: return describe_call(program, (uint32_t)index);
+  case STITCH_PART_VALUES: return describe_value(program, (uint32_t)index, false);
+  default: return describe_step(program, program->steps.items[index]);
+  }
 }
 
 stitch_status stitch_program_item(const stitch_program *program, stitch_part part, size_t index,
@@ -79,11 +125,8 @@ static uint32_t find_port(const stitch_program *program, stitch_part part, const
   if (index == STITCH__NONE) return STITCH__NONE;
   const stitch__value *value = &program->values.items[index];
   if (part == STITCH_PART_INPUTS)
-    return value->kind == STITCH__INPUT ? value->source : STITCH__NONE;
-  if (value->kind == STITCH__RESULT) return value->output;
-  for (uint32_t output = 0; output < program->outputs.count; output++)
-    if (program->outputs.items[output] == index) return output;
-  return STITCH__NONE;
+    return value->kind == STITCH_KIND_INPUT ? value->source : STITCH__NONE;
+  return value->output;
 }
 
 static stitch_status no_such_port(const stitch_program *program, stitch_part part, const char *name,
@@ -102,14 +145,17 @@ stitch_status stitch_program_find(const stitch_program *program, stitch_part par
   STITCH__REQUIRE(name, error);
   STITCH__REQUIRE(out_index, error);
   STITCH__TRY(check_part(part, error));
+  if (part == STITCH_PART_STEPS)
+    return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "steps are not found by name");
   uint32_t index;
   if (part == STITCH_PART_INPUTS || part == STITCH_PART_OUTPUTS) {
     index = find_port(program, part, name);
     if (index == STITCH__NONE) return no_such_port(program, part, name, error);
   } else {
-    const stitch__names *names = part == STITCH_PART_PARAMS ? &program->param_names
-                                 : part == STITCH_PART_DIMS ? &program->dim_names
-                                                            : &program->call_names;
+    const stitch__names *names = part == STITCH_PART_PARAMS   ? &program->param_names
+                                 : part == STITCH_PART_DIMS   ? &program->dim_names
+                                 : part == STITCH_PART_VALUES ? &program->value_names
+                                                              : &program->call_names;
     STITCH__TRY(stitch__names_lookup(names, part_names[part], name, &index, error));
   }
   *out_index = index;

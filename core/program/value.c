@@ -3,6 +3,7 @@
 #include "program/builder.h"
 #include "program/infer.h"
 #include "program/metadata.h"
+#include "program/view.h"
 
 stitch_type stitch__value_type(const stitch__value *value) {
   stitch_type type;
@@ -12,6 +13,24 @@ stitch_type stitch__value_type(const stitch__value *value) {
   for (int axis = 0; axis < STITCH_MAX_RANK; axis++)
     type.shape[axis] = axis < type.rank ? value->shape[axis] : 0;
   return type;
+}
+
+stitch__layout stitch__value_layout(const stitch__value *value) {
+  stitch_type type = stitch__value_type(value);
+  stitch__layout layout = stitch__compact_layout(&type);
+  if (value->strided)
+    memcpy(layout.strides, value->shape + value->rank, value->rank * sizeof(int64_t));
+  return layout;
+}
+
+stitch__span stitch__value_span(const stitch__value *value) {
+  if (value->dynamic) return (stitch__span){0, UINT64_MAX};
+  int64_t start = 0, end = (int64_t)stitch__shape_bytes(value->dtype, value->shape, value->rank);
+  if (value->strided) {
+    stitch__layout layout = stitch__value_layout(value);
+    stitch__layout_span(&layout, &start, &end);
+  }
+  return (stitch__span){(uint64_t)(value->offset + start), (uint64_t)(value->offset + end)};
 }
 
 stitch_status stitch__reserve_values(stitch_program *program, size_t count, stitch_error *error) {
@@ -28,7 +47,7 @@ stitch_status stitch__reserve_values(stitch_program *program, size_t count, stit
 }
 
 stitch_status stitch__draft_value(stitch_program *program, size_t index, const char *name,
-                                  stitch__value_kind kind, stitch_error *error) {
+                                  stitch_kind kind, stitch_error *error) {
   STITCH__TRY(stitch__check_name("value", name, error));
   bool taken = stitch__names_find(&program->value_names, name) != STITCH__NONE;
   for (size_t draft = program->values.count; draft < index; draft++)
@@ -39,6 +58,7 @@ stitch_status stitch__draft_value(stitch_program *program, size_t index, const c
   program->values.items[index] = (stitch__value){.name = name,
                                                  .metadata = stitch__no_metadata,
                                                  .root = (uint32_t)index,
+                                                 .holder = (uint32_t)index,
                                                  .output = STITCH__NONE,
                                                  .kind = kind};
   return name ? STITCH_OK : STITCH__NO_MEMORY(error);
@@ -55,9 +75,14 @@ stitch_status stitch__set_value_type(stitch_program *program, stitch__value *val
 void stitch__commit_value(stitch_program *program) {
   size_t index = program->values.count++;
   stitch__names_set(&program->value_names, program->values.items[index].name, (uint32_t)index);
+  if (program->values.items[index].needs_format_2) program->format = 2;
 }
 
-static stitch_status begin_value(stitch_program *program, const char *name, stitch__value_kind kind,
+void stitch__commit_step(stitch_program *program, stitch_kind kind, size_t index) {
+  program->steps.items[program->steps.count++] = (stitch__step){kind, (uint32_t)index};
+}
+
+static stitch_status begin_value(stitch_program *program, const char *name, stitch_kind kind,
                                  stitch__value **out_value, stitch_error *error) {
   STITCH__TRY(stitch__begin_edit(program, error));
   STITCH__TRY(stitch__reserve_values(program, 1, error));
@@ -65,25 +90,78 @@ static stitch_status begin_value(stitch_program *program, const char *name, stit
   return stitch__draft_value(program, program->values.count, name, kind, error);
 }
 
+static void find_axis(void *user, const stitch__expr *leaf) {
+  *(bool *)user |= leaf->kind == STITCH_TERM_AXIS;
+}
+
+static stitch_status define_input(stitch_program *program, stitch__value *input, const char *type,
+                                  uint64_t flags, stitch_error *error) {
+  if (flags && flags != STITCH_MUTATED && flags != STITCH_MUTATED_IF_WRITTEN)
+    return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT,
+                        "the only flags are STITCH_MUTATED and STITCH_MUTATED_IF_WRITTEN");
+  input->mutated = flags & STITCH_MUTATED;
+  input->mutated_if_written = flags & STITCH_MUTATED_IF_WRITTEN;
+  input->metadata = stitch__scope_metadata(program);
+  input->source = (uint32_t)program->inputs.count;
+  STITCH__TRY(stitch__declare_type(program, input, type, error));
+  input->dynamic = input->expr;
+  bool has_axis = false;
+  stitch__expr_leaves(input->expr, find_axis, &has_axis);
+  if (!has_axis) return STITCH_OK;
+  return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT,
+                      "its type %.200s may name dimensions, but no value", input->text);
+}
+
 stitch_status stitch_program_add_input(stitch_program *program, const char *name, const char *type,
                                        uint64_t flags, stitch_error *error) {
   stitch__value *input;
-  STITCH__TRY(begin_value(program, name, STITCH__INPUT, &input, error));
-  stitch_status status =
-      flags & ~(uint64_t)STITCH_MUTATED
-          ? STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "the only flag is STITCH_MUTATED")
-          : stitch__declare_type(program, input, type, error);
+  STITCH__TRY(begin_value(program, name, STITCH_KIND_INPUT, &input, error));
+  stitch_status status = define_input(program, input, type, flags, error);
   if (status != STITCH_OK) {
     stitch__prefix(error, "input \"%s\"", name);
     return status;
   }
-  input->metadata = stitch__scope_metadata(program);
-  input->mutated = flags & STITCH_MUTATED;
-  input->source = (uint32_t)program->inputs.count;
   if (!STITCH__PUSH(program->allocator, &program->inputs, input->root))
     return STITCH__NO_MEMORY(error);
+  for (int axis = 0; input->expr && axis < input->rank; axis++) {
+    stitch__linear linear;
+    if (!stitch__expr_linear(input->expr->items[axis], &linear)) continue;
+    stitch__dim *dim = &program->dims.items[linear.name->index];
+    dim->input = STITCH__MIN(dim->input, input->source);
+  }
   stitch__commit_value(program);
   return STITCH_OK;
+}
+
+static stitch_status set_view_layout(stitch_program *program, stitch__value *view,
+                                     const stitch__layout *layout, stitch_error *error) {
+  view->dtype = layout->type.dtype;
+  view->rank = (uint8_t)layout->type.rank;
+  int64_t *sizes = STITCH__ARENA_NEW(&program->arena, int64_t, 2 * (size_t)view->rank);
+  if (!sizes) return STITCH__NO_MEMORY(error);
+  view->shape = memcpy(sizes, layout->type.shape, view->rank * sizeof *sizes);
+  memcpy(sizes + view->rank, layout->strides, view->rank * sizeof *sizes);
+  view->strided = !stitch__layout_is_compact(layout);
+  return STITCH_OK;
+}
+
+static stitch_status place_view(stitch_program *program, stitch__value *view, stitch_error *error) {
+  const stitch__value *base = &program->values.items[view->source];
+  stitch__layout of_base = stitch__value_layout(base), layout;
+  stitch__env env = stitch__env_at_bounds(program);
+  STITCH__TRY(stitch__view_layout(view, &of_base, &env, &layout, &view->offset, error));
+  STITCH__TRY(set_view_layout(program, view, &layout, error));
+  bool needs_copy = base->strided && !stitch__view_follows_strides(view);
+  view->holder = needs_copy ? view->source : base->holder;
+  if (!needs_copy) view->offset += base->offset;
+
+  stitch__algebra algebra = {program, &program->arena};
+  view->dynamic = base->dynamic || stitch__may_vary(&algebra, view->expr);
+  if (!view->dynamic) return STITCH_OK;
+  stitch__size sizes[STITCH_MAX_RANK];
+  bool keeps_compact = stitch__view_sizes(&algebra, view, sizes);
+  view->strided = !keeps_compact || (base->strided && !needs_copy);
+  return stitch__set_value_sizes(&algebra, view, sizes, error);
 }
 
 static stitch_status define_view(stitch_program *program, stitch__value *view,
@@ -93,17 +171,12 @@ static stitch_status define_view(stitch_program *program, stitch__value *view,
   const stitch__value *base = &program->values.items[view->source];
   view->root = base->root;
   view->metadata = base->metadata;
-  view->dynamic = base->dynamic;
-  STITCH__TRY(view->kind == STITCH__RESHAPE ? stitch__declare_shape(program, view, text, error)
-                                            : stitch__declare_range(program, view, text, error));
-  if (!base->dtype) return STITCH_OK;
-  stitch_type base_type = stitch__value_type(base), type;
-  STITCH__TRY(stitch__infer_view(view, &base_type, NULL, &type, &view->offset, error));
-  view->offset += base->offset;
-  return stitch__set_value_type(program, view, &type, error);
+  STITCH__TRY(stitch__declare_view(program, view, text, error));
+  if (!base->dtype || view->expr->has & STITCH__HAS_UNTYPED) return STITCH_OK;
+  return place_view(program, view, error);
 }
 
-static stitch_status add_view(stitch_program *program, const char *name, stitch__value_kind kind,
+static stitch_status add_view(stitch_program *program, const char *name, stitch_kind kind,
                               const char *base, int32_t axis, const char *text,
                               stitch_error *error) {
   stitch__value *view;
@@ -114,20 +187,25 @@ static stitch_status add_view(stitch_program *program, const char *name, stitch_
     stitch__prefix(error, "view \"%s\"", name);
     return status;
   }
-  program->steps.items[program->steps.count++] =
-      (stitch__step){true, (uint32_t)program->values.count};
+  stitch__commit_step(program, kind, program->values.count);
   stitch__commit_value(program);
   return STITCH_OK;
 }
 
+stitch_status stitch_program_add_view(stitch_program *program, const char *name, const char *base,
+                                      stitch_kind kind, const char *text, stitch_error *error) {
+  if (stitch__is_view(kind)) return add_view(program, name, kind, base, 0, text, error);
+  return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "%d is no kind of view", kind);
+}
+
 stitch_status stitch_program_add_reshape(stitch_program *program, const char *name,
                                          const char *base, const char *shape, stitch_error *error) {
-  return add_view(program, name, STITCH__RESHAPE, base, 0, shape, error);
+  return add_view(program, name, STITCH_KIND_RESHAPE, base, 0, shape, error);
 }
 
 stitch_status stitch_program_add_slice(stitch_program *program, const char *name, const char *base,
                                        int32_t axis, const char *range, stitch_error *error) {
-  return add_view(program, name, STITCH__SLICE, base, axis, range, error);
+  return add_view(program, name, STITCH_KIND_SLICE, base, axis, range, error);
 }
 
 stitch_status stitch_program_add_output(stitch_program *program, const char *value,
@@ -145,7 +223,6 @@ stitch_status stitch_program_add_output(stitch_program *program, const char *val
                         "the program has reached the limit of %u outputs", STITCH__MAX_STEPS);
   if (!STITCH__PUSH(program->allocator, &program->outputs, index)) return STITCH__NO_MEMORY(error);
   stitch__value *output = &program->values.items[index];
-  if (output->kind == STITCH__RESULT && output->output == STITCH__NONE)
-    output->output = (uint32_t)program->outputs.count - 1;
+  if (output->output == STITCH__NONE) output->output = (uint32_t)program->outputs.count - 1;
   return STITCH_OK;
 }

@@ -2,6 +2,7 @@
 #ifndef STITCH_RECORD_BACKEND_H
 #define STITCH_RECORD_BACKEND_H
 
+#include "lower/lowered.h"
 #include "plan/plan.h"
 #include "record/site.h"
 
@@ -10,7 +11,8 @@ typedef struct stitch__work {
   stitch_device *device;
   const stitch_allocator *allocator;
   const stitch_program *program;
-  stitch__site *sites; /* the program's calls, then the copies to its outputs */
+  const stitch__lowered *lowered;
+  stitch__site *sites; /* one for each operation */
   uint32_t site_count;
   const stitch__plan *plan; /* replaced only before a `build` */
   bool eager;               /* there is no plan to follow and no graph: sites run in order */
@@ -73,6 +75,7 @@ typedef struct stitch__backend {
    * command may own a reference after a failure too. */
   stitch_status (*resolve_kernel)(const stitch__site *site, const stitch_kernel *kernel,
                                   stitch__command *command, stitch_error *error);
+  const void *copy_image; /* has the kernel of record/copy.h */
   void (*unload_code)(struct stitch__attachment *attachment);
   /* Records a site that enters by capture or as a host node. */
   stitch_status (*record_fallback)(stitch__runner *runner, uint32_t site,

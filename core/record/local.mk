@@ -3,6 +3,7 @@ libcore_la_SOURCES += \
   core/record/attachment.c core/record/attachment.h \
   core/record/backend.h \
   core/record/command.c core/record/command.h \
+  core/record/copy.c core/record/copy.h \
   core/record/deferred.c core/record/deferred.h \
   core/record/entry.c core/record/entry.h \
   core/record/recorder.c core/record/recorder.h \

@@ -36,6 +36,9 @@ stitch_status stitch__recorder_add_object(stitch__recorder *recorder, stitch__co
 stitch_status stitch__recorder_run_hook(stitch__recorder *recorder, const stitch_call *call,
                                         stitch_error *error);
 
+/* Records a site that is a copy. Unless it is `strided`, both of its tensors are compact. */
+stitch_status stitch__record_copy(stitch__recorder *recorder, bool strided, stitch_error *error);
+
 #define STITCH__REFUSE_REBUILD(error, reason)                                                      \
   STITCH__FAIL(error, STITCH_UNSUPPORTED, "the executable is strict, and needs a rebuild: %s",     \
                reason)

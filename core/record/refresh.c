@@ -75,9 +75,18 @@ static stitch_status try_record_hook(stitch__work *work, stitch__site *site,
   return STITCH_OK;
 }
 
+static stitch_status record_copy(stitch__work *work, uint32_t index, stitch__recorder *recorder,
+                                 stitch_error *error) {
+  uint32_t from = work->lowered->ops.items[index].tensors[0];
+  stitch__recorder_begin(recorder, &work->sites[index], false);
+  work->stats.records++;
+  return stitch__record_copy(recorder, stitch__tensor_value(work->lowered, from)->strided, error);
+}
+
 static stitch_status record_again(stitch__work *work, stitch__runner *runner, uint32_t index,
                                   stitch__recorder *recorder, stitch_error *error) {
   stitch__site *site = &work->sites[index];
+  if (!site->call) return record_copy(work, index, recorder, error);
   STITCH__TRY(try_record_hook(work, site, recorder, error));
   if (site->reason == STITCH__CPU_EXECUTE) return record_execute_task(recorder, error);
   if (site->entry == STITCH_ENTRY_RECORDED || site->entry == STITCH_ENTRY_SPLIT ||

@@ -82,10 +82,5 @@ stitch_status stitch__site_execute(const stitch__site *site, const stitch_call *
 }
 
 void stitch__blame_site(const stitch__work *work, uint32_t site, stitch_error *error) {
-  const stitch_program *program = work->program;
-  if (site < program->calls.count)
-    stitch__blame_call(program, site, error);
-  else
-    stitch__prefix(error, "the copy of \"%s\" to an output",
-                   program->values.items[work->sites[site].call->values[0]].name);
+  stitch__blame_op(work->lowered, site, error);
 }

@@ -1,4 +1,4 @@
-/* A call site: one call in one executable, with the commands that it holds now. */
+/* A call site: one operation in one executable, with the commands that it holds now. */
 #ifndef STITCH_RECORD_SITE_H
 #define STITCH_RECORD_SITE_H
 
@@ -6,8 +6,8 @@
 #include "record/command.h"
 
 typedef struct stitch__site {
-  const stitch__call *call;
-  const stitch_impl *impl;
+  const stitch__call *call; /* NULL for a copy */
+  const stitch_impl *impl;  /* for a copy, one with no hooks */
   const DLTensor **tensors; /* operands, then results; the executable keeps them current */
   const stitch_attr *attrs; /* with the present values of parameters */
   struct stitch__attachment *attachment;

@@ -3,6 +3,7 @@
 #include "base/names.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "registry/declared.h"
 
 #include <math.h>
 
@@ -11,7 +12,8 @@
 enum {
   LARGEST_STRUCT_BYTES = 4096, /* past this, `size` is a stray value rather than a newer struct */
   RESULT_FLAGS = STITCH_OPTIONAL | STITCH_VARIADIC,
-  OPERAND_FLAGS = RESULT_FLAGS | STITCH_MUTATED | STITCH_STRIDED | STITCH_DIFFERENTIABLE,
+  OPERAND_FLAGS =
+      RESULT_FLAGS | STITCH_MUTATED | STITCH_STRIDED | STITCH_DIFFERENTIABLE | STITCH_BROADCAST,
   ATTR_FLAGS = STITCH_REQUIRED | STITCH_PARAMETER | STITCH_AXIS,
   HANDLER_FLAGS = STITCH_SIDE_EFFECTS | STITCH_NOT_REENTRANT | STITCH_RETIRED,
 #define OR_DTYPE(constant, ...) | (constant)
@@ -197,7 +199,7 @@ static stitch_status read_signature(reader *r, stitch__handler *handler) {
   handler->reuses = reuses;
   for (uint32_t i = 0; i < handler->result_count; i++)
     STITCH__TRY(find_reused(r, h->operands, h->results[i], &reuses[i]));
-  return STITCH_OK;
+  return stitch__read_declared_types(r->arena, handler, r->error);
 }
 
 /* ---- Implementations and samples ------------------------------------------------------------- */

@@ -1,4 +1,5 @@
 libcore_la_SOURCES += \
+  core/registry/declared.c core/registry/declared.h \
   core/registry/descriptor.c core/registry/descriptor.h \
   core/registry/guard.c core/registry/guard.h \
   core/registry/plugin.c core/registry/plugin.h \

@@ -22,7 +22,8 @@ typedef struct stitch__handler {
   stitch__plugin *plugin;
   uint32_t operand_count, result_count, attr_count; /* as declared, a variadic tail counting as 1 */
   const uint32_t *reuses; /* for each declared result: an operand's index, or STITCH__NONE */
-  pthread_mutex_t *lock;  /* NULL unless it is not reentrant */
+  const struct stitch__declared_types *types; /* NULL if it declares none */
+  pthread_mutex_t *lock;                      /* NULL unless it is not reentrant */
 } stitch__handler;
 
 /* Every hook runs between these two. */

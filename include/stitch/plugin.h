@@ -28,7 +28,7 @@
 extern "C" {
 #endif
 
-#define STITCH_ABI_VERSION 1
+#define STITCH_ABI_VERSION 2
 
 /* ---- Errors ---------------------------------------------------------------------------------- */
 
@@ -164,7 +164,8 @@ typedef enum stitch_attr_type {
   STITCH_ATTR_INTS,     /* as.ints, count */
   STITCH_ATTR_FLOATS,   /* as.floats, count */
   STITCH_ATTR_DICT,     /* as.items, count; the host sorts them by name */
-  STITCH_ATTR_PARAM     /* as.s names a parameter; only builders and migrations meet this type */
+  STITCH_ATTR_PARAM,    /* as.s names a parameter; only builders and migrations meet this type */
+  STITCH_ATTR_SIZE      /* as.s is an expression of sizes; only builders meet this type */
 } stitch_attr_type;
 
 typedef struct stitch_attr {
@@ -193,6 +194,7 @@ typedef struct stitch_attr {
 #define STITCH_FLOATS(name, data, count) {(name), STITCH_ATTR_FLOATS, (count), {.floats = (data)}}
 #define STITCH_DICT(name, data, count) {(name), STITCH_ATTR_DICT, (count), {.items = (data)}}
 #define STITCH_PARAM(name, parameter) {(name), STITCH_ATTR_PARAM, 0, {.s = (parameter)}}
+#define STITCH_SIZE(name, expression) {(name), STITCH_ATTR_SIZE, 0, {.s = (expression)}}
 /* clang-format on */
 
 /* Metadata is a list of pairs that ends with a NULL key. The host's lists are sorted by key, and
@@ -235,7 +237,7 @@ typedef struct stitch_call {
   const DLTensor *const *results;  /* likewise; their types are not yet set in `infer` */
   size_t operand_count;            /* at least the declared number, a variadic tail aside */
   size_t result_count;             /* likewise */
-  const stitch_attr *attrs;        /* in declared order, with defaults and parameters filled in */
+  const stitch_attr *attrs; /* in declared order, with defaults, parameters and sizes filled in */
   const stitch_pair *metadata;
   const stitch_pair *const *operand_metadata;
   const stitch_pair *const *result_metadata;
@@ -324,7 +326,8 @@ struct stitch_migration {
   uint32_t to_version;
   size_t operand_count;
   size_t result_count;
-  /* NULL if the call has none of that name. Valid until the step returns. */
+  /* NULL if the call has none of that name. Valid until the step returns. An attribute that is an
+   * expression of sizes has no value yet: asking for it gives NULL, and fails the step. */
   const stitch_attr *(*get)(stitch_migration *step, const char *name);
   /* Adds or replaces an attribute, with a deep copy. */
   stitch_status (*set)(stitch_migration *step, const stitch_attr *attr);
@@ -349,12 +352,22 @@ enum {
   STITCH_VARIADIC = 1 << 2,       /* the last one, which stands for any number, none included */
   STITCH_STRIDED = 1 << 3,        /* a read operand that need not be compact */
   STITCH_DIFFERENTIABLE = 1 << 4, /* an operand for which the gradient handler gives a cotangent */
+  STITCH_BROADCAST = 1 << 5,      /* an operand whose `...` broadcasts as NumPy's shapes do */
 };
 
 #define STITCH_RANK(rank) (1U << (rank))
 #define STITCH_RANKS_FROM(rank) (~0U << (rank))
 
-/* An operand or a result. */
+/* An operand or a result.
+ *
+ * Its `type`, such as "T[...,k]", lets the host check operands and infer results, so that the
+ * handler needs no `infer`. Hosts of ABI version 1 ignore it: see `abi_required`.
+ * - Before the bracket stands a dtype, or a capital letter for one that all with that letter share,
+ *   or nothing. A result with nothing there has the only dtype of its `dtypes`.
+ * - `...` stands for any number of axes, the same wherever it appears. `_` is any size.
+ * - A name is the integer attribute of that name, which is no parameter, or else a size that all
+ *   with that name share. It is found from an operand's axis of the form `k` or `a*k+b`.
+ * - Any other axis is an expression of those, as in stitch.h: "[cdiv(n,stride),2*k]". */
 typedef struct stitch_operand {
   size_t size;
   const char *name;
@@ -362,6 +375,7 @@ typedef struct stitch_operand {
   uint32_t ranks;      /* a set of STITCH_RANK; 0 for any */
   uint64_t flags;
   const char *reuses; /* a result: the operand whose memory it may get, if their types are equal */
+  const char *type;   /* or NULL; in a variadic tail, that of each one */
 } stitch_operand;
 
 /* Flags of a stitch_attr_spec. With none, the attribute may be left out and gets its default. They
@@ -448,8 +462,9 @@ typedef struct stitch_handler {
   const stitch_operand *const *results;
   const stitch_attr_spec *const *attrs;
   /* Checks the operands against one another, and sets the type of each result that is present. It
-   * is pure, and never depends on an attribute that may be a parameter. Without it, the caller
-   * states the types. Declared dtypes and ranks have been checked already. */
+   * is pure, and never depends on an attribute that may be a parameter. Without it, a result has
+   * its declared `type`, or else the caller states one. All that the operands declare has been
+   * checked already, and a result that declares a type must get that one. */
   stitch_status (*infer)(const stitch_call *call, stitch_type *out_results, stitch_error *error);
   const stitch_impl *cpu;
   const stitch_impl *cuda;

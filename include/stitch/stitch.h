@@ -105,10 +105,46 @@ const stitch_file *stitch_registry_file(const stitch_registry *registry, size_t 
 stitch_status stitch_registry_find(const stitch_registry *registry, const char *name,
                                    const stitch_handler **out_handler, stitch_error *error);
 
+/* ---- Sizes: the one grammar of types, views, attributes and checks --------------------------- */
+
+/* A size is an expression of 64-bit integers, which is evaluated again whenever dimensions change:
+ *
+ *   512, batch             a number, a dimension
+ *   size(x,-1)             an axis of an earlier value; size('it''s',0) for any other name
+ *   + - * // %             as in Python, with brackets
+ *   min(a,b), max(a,b)
+ *   cdiv(a,b)              a quotient that is rounded up
+ *
+ * Where a float is wanted there are also 0.5, 1e-3, a/b and pow(a,b). A type is "f32[2*n+1,512]".
+ * One text has at most 1,024 terms, in at most 32 levels of brackets. Overflow, a division by zero
+ * and a negative axis are errors: when building if they occur at the bounds, and otherwise at the
+ * launch that has such sizes. */
+
+typedef enum stitch_term_kind {
+  STITCH_TERM_INT,      /* `number` */
+  STITCH_TERM_FLOAT,    /* `text` is its digits */
+  STITCH_TERM_NAME,     /* `text` */
+  STITCH_TERM_AXIS,     /* size(`text`, `number`) */
+  STITCH_TERM_OPERATOR, /* `text`, such as "+", "min" or "<=", of two terms; -a is 0-a */
+  STITCH_TERM_LIST,     /* `count` terms in square brackets, after the dtype `text` or "" */
+  STITCH_TERM_RANGE,    /* start:stop:step, of three terms */
+  STITCH_TERM_NONE,     /* None in an index, or a part of a range that is left out */
+  STITCH_TERM_ELLIPSIS,
+  STITCH_TERM_STRIDED /* shape:strides+offset, of three terms */
+} stitch_term_kind;
+
+/* Takes the next term, which comes after the `count` terms that it is made of. False fails. */
+typedef bool stitch_term_fn(void *user, stitch_term_kind kind, const char *text, int64_t number,
+                            size_t count);
+
+/* For bindings: takes apart any text that a program or a descriptor has for a type, a view, an
+ * attribute or a check. Names are not looked up. Arithmetic on plain integers is done already. */
+stitch_status stitch_parse_terms(const char *text, stitch_term_fn *take, void *user,
+                                 stitch_error *error);
+
 /* ---- Program: calls over named, typed values ------------------------------------------------- */
 
-/* A program can be edited until an executable is made of it. Types are text such as
- * "f32[batch,512]", where a name is a dimension. Values share one space of names. */
+/* A program can be edited until an executable is made of it. Values share one space of names. */
 stitch_status stitch_program_create(stitch_registry *registry, stitch_program **out_program,
                                     stitch_error *error);
 void stitch_program_release(stitch_program *program);
@@ -119,25 +155,61 @@ stitch_status stitch_program_add_dim(stitch_program *program, const char *name, 
 /* A bool, integer or float that attributes may refer to, with its first value. */
 stitch_status stitch_program_add_param(stitch_program *program, const stitch_attr *param,
                                        stitch_error *error);
-/* `flags` is 0 or STITCH_MUTATED. */
+
+/* A flag of an input: it becomes STITCH_MUTATED when a call that writes it is added. */
+enum { STITCH_MUTATED_IF_WRITTEN = 1 << 8 };
+
+/* `flags` is 0, STITCH_MUTATED or STITCH_MUTATED_IF_WRITTEN. The type names dimensions and no
+ * values. Binding an axis of the form `n` or `a*n+b` sets n; any other axis is only checked. */
 stitch_status stitch_program_add_input(stitch_program *program, const char *name, const char *type,
                                        uint64_t flags, stitch_error *error);
-/* The bytes of `base` in another shape, such as "[batch,-1,64]". */
+
+/* What a value or a step of a program is. Beside each kind of view stands an example of its text.
+ */
+typedef enum stitch_kind {
+  STITCH_KIND_INPUT = 1,
+  STITCH_KIND_RESULT,
+  STITCH_KIND_RESHAPE,   /* "[batch,-1,64]": the same elements in row-major order */
+  STITCH_KIND_SLICE,     /* "1:n": see stitch_program_add_slice */
+  STITCH_KIND_INDEX,     /* "[-1,None,n-2::-1,...]": NumPy's basic indexing */
+  STITCH_KIND_TRANSPOSE, /* "[1,0]": for each axis, the one of the base that it is */
+  STITCH_KIND_STRIDED,   /* "[n,3]:[1,1]+2": shape, strides and offset, in elements of the base */
+  STITCH_KIND_CALL,
+  STITCH_KIND_CHECK
+} stitch_kind;
+
+/* A view names elements of `base`, which may be any value, so each sees what is written to the
+ * other. A handler that takes strides reads it in place. For any other, a view that is not compact
+ * is copied, and copied back if the handler mutates it. A view that has an element twice cannot be
+ * mutated. A mutated operand may overlap no other, and there a view that is not compact counts with
+ * its gaps, or if it varies, with all that its base has. */
+stitch_status stitch_program_add_view(stitch_program *program, const char *name, const char *base,
+                                      stitch_kind kind, const char *text, stitch_error *error);
+/* A view of STITCH_KIND_RESHAPE. */
 stitch_status stitch_program_add_reshape(stitch_program *program, const char *name,
                                          const char *base, const char *shape, stitch_error *error);
-/* A compact part of `base` along one axis: `range` is "start:stop" as in Python, where either may
- * be left out, negative or a dimension. */
+/* A view of a compact part of `base` along one axis: `range` is "start:stop" as in Python. */
 stitch_status stitch_program_add_slice(stitch_program *program, const char *name, const char *base,
                                        int32_t axis, const char *range, stitch_error *error);
 
-/* Every list may be NULL. Lists of names are NULL-terminated: see STITCH_NAMES. */
+/* Two sizes with == != < <= > or >= between them, such as "size(y,1)==16". It must hold at the
+ * bounds, and a launch at other sizes is refused unless it holds there. `note`, which may be NULL,
+ * goes into that message. */
+stitch_status stitch_program_add_check(stitch_program *program, const char *condition,
+                                       const char *note, stitch_error *error);
+
+/* Every list may be NULL. Lists of names are NULL-terminated: see STITCH_NAMES.
+ *
+ * An attribute of numbers may be a STITCH_SIZE: "n-1" for an int, "1/n" for a float, "[0,n]" for a
+ * list. Its handler sees the present value. If the handler has `instantiate`, which sees only the
+ * first one, an attribute that varies must be a STITCH_PARAMETER. */
 typedef struct stitch_call_spec {
   size_t size;
   const char *handler;
   const char *const *args;         /* "" leaves an optional one out, as does a shorter list */
   const char *const *results;      /* new names; likewise */
   const stitch_attr *attrs;        /* ends with a NULL name: see STITCH_VALUES */
-  const char *const *result_types; /* one for each result; needed if the handler has no `infer` */
+  const char *const *result_types; /* one for each result; needed if the handler infers none */
   const stitch_pair *metadata;     /* beats that of the scopes; a NULL value removes a key */
   const char *name;                /* for messages and for `after` */
   const char *const *after;        /* names of earlier calls that must finish first */
@@ -152,11 +224,27 @@ stitch_status stitch_program_add_call(stitch_program *program, const stitch_call
 stitch_status stitch_program_add_output(stitch_program *program, const char *value,
                                         stitch_error *error);
 /* Adds the calls and views of `other`, with `prefix` before their names. `args` stand for its
- * inputs, and its outputs get the names `results`. Dimensions and parameters are shared by name.
- * An output that is an input or a view is not copied here, and sees later mutations. */
+ * inputs, and its outputs get the names `results`. A name that would be too long is shortened.
+ * Its dimensions take the sizes of the arguments, and what its inputs ask of those becomes checks.
+ * Parameters, and dimensions that no input sets, are shared by name, and must agree in their first
+ * values and bounds. An output that is an input or a view is not copied here, and sees later
+ * mutations. */
 stitch_status stitch_program_inline(stitch_program *program, const stitch_program *other,
                                     const char *prefix, const char *const *args,
                                     const char *const *results, stitch_error *error);
+
+typedef struct stitch_copy_options {
+  size_t size;
+  const stitch_pair *names; /* values, each with its new name */
+  const stitch_attr *dims;  /* dimensions that become numbers, as STITCH_INT; up to a NULL name */
+  /* NULL, or one for each input. They are checked, and the dimensions that they set become those
+   * numbers, whatever `dims` says. */
+  const stitch_type *input_types;
+} stitch_copy_options;
+
+/* An equal program that can be edited, but for what the options change. */
+stitch_status stitch_program_copy(const stitch_program *program, const stitch_copy_options *options,
+                                  stitch_program **out_copy, stitch_error *error);
 
 /* Inputs and calls that are added inside a scope get its pairs. An inner scope overrides by key,
  * and removes a key with a NULL value. A view starts with the pairs of its base. */
@@ -175,20 +263,45 @@ typedef enum stitch_part {
   STITCH_PART_OUTPUTS,
   STITCH_PART_PARAMS,
   STITCH_PART_DIMS,
-  STITCH_PART_CALLS
+  STITCH_PART_CALLS,
+  STITCH_PART_VALUES, /* inputs, results and views, in the order in which they were added */
+  STITCH_PART_STEPS   /* calls, views and checks, likewise; they are not found by name */
 } stitch_part;
 
-/* What the program says of one input, output, parameter, dimension or call. The caller sets `size`;
- * the pointers live as long as the program. */
+#define STITCH_NO_INDEX UINT32_MAX
+
+/* What the program says of one item of a part, which is enough to build it again. The caller sets
+ * `size`; the pointers live as long as the program. Values are named by their index in
+ * STITCH_PART_VALUES. */
 typedef struct stitch_item {
   size_t size;
-  const char *name;                  /* NULL for a call that has none */
+  const char *name;                  /* NULL for a call that has none; checks: the note */
   const stitch_pair *metadata;       /* values and calls */
   stitch_type type;                  /* values, at the bounds; dtype 0 behind a missing handler */
-  const char *dims[STITCH_MAX_RANK]; /* inputs: the dimension of each axis, or NULL */
-  uint64_t flags;                    /* inputs: STITCH_MUTATED; calls: STITCH_SIDE_EFFECTS */
-  stitch_attr value;                 /* parameters: the first value; dimensions: the bound */
-  const char *handler;               /* calls */
+  const char *dims[STITCH_MAX_RANK]; /* inputs: the dimension that an axis is, or NULL */
+  /* Inputs: STITCH_MUTATED. Calls: STITCH_SIDE_EFFECTS. Views: STITCH_STRIDED, unless it is known
+   * to be compact at every size. */
+  uint64_t flags;
+  stitch_attr value;   /* parameters: the first value; dimensions: the bound */
+  const char *handler; /* calls */
+
+  stitch_kind kind; /* 0 for parameters and dimensions */
+  uint32_t index;   /* of a value among the values, of a call among the calls */
+  const char *text; /* the stated type or NULL, a view's text, a check's condition */
+  /* Values: NULL for an axis that never changes, "?" for one of which nothing is known, and
+   * otherwise an expression of dimensions and of axes of that second sort. */
+  const char *sizes[STITCH_MAX_RANK];
+  /* An input's place among the inputs, a result's call, a view's base; the first input that sets a
+   * dimension, or STITCH_NO_INDEX. */
+  uint32_t source;
+  uint32_t root;            /* values: the input or result whose elements these are */
+  int32_t axis;             /* of a STITCH_KIND_SLICE */
+  uint32_t version;         /* calls, as all below */
+  const uint32_t *args;     /* STITCH_NO_INDEX for one that is left out */
+  const uint32_t *results;  /* likewise */
+  const uint32_t *after;    /* calls */
+  const stitch_attr *attrs; /* with the defaults */
+  size_t arg_count, result_count, after_count, attr_count;
 } stitch_item;
 
 size_t stitch_program_count(const stitch_program *program, stitch_part part);
@@ -196,6 +309,17 @@ stitch_status stitch_program_item(const stitch_program *program, stitch_part par
                                   stitch_item *out_item, stitch_error *error);
 stitch_status stitch_program_find(const stitch_program *program, stitch_part part, const char *name,
                                   size_t *out_index, stitch_error *error);
+
+typedef enum stitch_variation {
+  STITCH_FIXED,    /* the same at every size */
+  STITCH_MAY_VARY, /* a check can hold it to one number */
+  STITCH_VARIES
+} stitch_variation;
+
+/* What an integer expression comes to at the bounds, and what is known of it at other sizes. */
+stitch_status stitch_program_evaluate(const stitch_program *program, const char *size,
+                                      int64_t *out_at_bounds, stitch_variation *out_variation,
+                                      stitch_error *error);
 
 /* ---- Program files --------------------------------------------------------------------------- */
 
@@ -222,7 +346,8 @@ stitch_status stitch_program_load(stitch_registry *registry, const char *path,
 /* Takes the next piece of text, and returns false to fail. */
 typedef bool stitch_write_fn(void *user, const char *text, size_t length);
 
-/* Equal programs give equal bytes. Saving replaces the file whole or not at all. */
+/* Equal programs give equal bytes, in the lowest format that holds them. Saving replaces the file
+ * whole or not at all. */
 stitch_status stitch_program_write(const stitch_program *program, stitch_write_fn *write,
                                    void *user, const stitch_format_options *options,
                                    stitch_error *error);
@@ -345,7 +470,7 @@ stitch_status stitch_executable_explain(stitch_executable *executable, size_t ca
 typedef struct stitch_stats {
   size_t size; /* set by the caller */
   uint64_t calls;
-  uint64_t edges; /* between calls */
+  uint64_t edges; /* between calls, and the copies of their strided views */
   uint64_t nodes;
   uint64_t graphs;
   uint64_t child_graphs;

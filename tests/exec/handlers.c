@@ -272,6 +272,15 @@ static stitch_status execute_gather(const stitch_call *call, stitch_error *error
   return STITCH_OK;
 }
 
+static stitch_status execute_tell(const stitch_call *call, stitch_error *error) {
+  const int64_t *list = call->attrs[1].as.ints;
+  if (call->attrs[1].count != 2)
+    return stitch_fail(error, STITCH_OUT_OF_RANGE, "expected two ints");
+  double told[] = {call->attrs[0].as.f, (double)list[0], (double)list[1]};
+  memcpy(call->results[0]->data, told, sizeof told);
+  return STITCH_OK;
+}
+
 #define A(...) STITCH_OPERAND("a", STITCH_U32, __VA_ARGS__)
 #define B STITCH_OPERAND("b", STITCH_U32, .flags = STITCH_OPTIONAL)
 #define OUT(...) STITCH_OPERANDS(STITCH_OPERAND("out", STITCH_U32, __VA_ARGS__))
@@ -324,6 +333,12 @@ const stitch_plugin *const *const fixture_plugins = STITCH_LIST(
             STITCH_HANDLER("t.spread", "Grows.", .operands = STITCH_OPERANDS(A(0)),
                            .results = OUT(0), .infer = infer_spread,
                            ON_BOTH(.record = record_spread)),
+            STITCH_HANDLER(
+                "t.tell", "Tells its attributes.",
+                .results = STITCH_OPERANDS(STITCH_OPERAND("out", .type = "f64[3]")),
+                .attrs = STITCH_ATTRS(STITCH_ATTR(STITCH_FLOAT("factor", 1)),
+                                      STITCH_ATTR(STITCH_INTS("list", NULL, 0), STITCH_REQUIRED)),
+                .cpu = STITCH_IMPL(.execute = execute_tell)),
             STITCH_HANDLER("t.gather", "Takes strides.",
                            .operands = STITCH_OPERANDS(A(STITCH_RANK(1), STITCH_STRIDED)),
                            .results = OUT(0), .infer = infer_same,

@@ -6,7 +6,8 @@
  *   t.liar(a) -> a: claims to be capturable, and waits
  *   t.launch(; shared, cluster, cooperative, kernel) -> u32[4], on CUDA only
  *   t.spread(a) -> u32[bound of a - size of a]: grows as its operand shrinks
- *   t.gather(a strided) -> a, on the CPU only */
+ *   t.gather(a strided) -> a, on the CPU only
+ *   t.tell(; factor, list) -> f64[3]: the float and the two ints, on the CPU only */
 #ifndef TESTS_EXEC_HANDLERS_H
 #define TESTS_EXEC_HANDLERS_H
 

@@ -59,7 +59,7 @@ Test(mistakes, repeated_keys) {
 Test(mistakes, missing_keys) {
   invalid("{`calls`: []}", "lacks \"stitch\": 1");
   invalid(calls("^{`args`: [`x`]}"), "the key \"handler\" is missing");
-  invalid(calls("^{`view`: `v`, `of`: `x`}"), "either \"reshape\", or \"slice\"");
+  invalid(calls("^{`view`: `v`, `of`: `x`}"), "either \"reshape\", \"index\"");
   invalid(calls("^{`view`: `v`, `of`: `x`, `reshape`: `[2]`, `axis`: 0}"), "either");
 }
 
@@ -101,7 +101,7 @@ Test(mistakes, other_kinds_of_file) {
   invalid("^[1]", "a program is a JSON object");
   invalid("\xff\xfe{", "UTF-16");
   invalid("version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer");
-  check("{`loops`: [], `stitch`: ^2}", STITCH_INCOMPATIBLE, "format version 2");
+  check("{`loops`: [], `stitch`: ^3}", STITCH_INCOMPATIBLE, "format version 3");
 }
 
 Test(mistakes, values_of_the_wrong_kind) {

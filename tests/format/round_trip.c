@@ -231,16 +231,16 @@ static void compare_value(const stitch_program *a, const stitch__value *x,
   const stitch__value *y = &b->values.items[index];
   SAME(x->kind == y->kind && x->dtype == y->dtype && x->rank == y->rank && x->axis == y->axis);
   SAME(x->mutated == y->mutated && x->dynamic == y->dynamic && x->offset == y->offset);
-  SAME(same_text(x->declared, y->declared));
+  SAME(same_text(x->text, y->text));
   SAME(!x->dtype || !memcmp(x->shape, y->shape, x->rank * sizeof *x->shape));
-  if (x->kind >= STITCH__RESHAPE) compare_lists(a, &x->source, 1, b, &y->source, 1);
+  if (x->kind >= STITCH_KIND_RESHAPE) compare_lists(a, &x->source, 1, b, &y->source, 1);
   compare_pairs(x->metadata, y->metadata);
 }
 
 static void compare_call(const stitch_program *a, const stitch_program *b, size_t index) {
   const stitch__call *x = &a->calls.items[index], *y = &b->calls.items[index];
   SAME(x->handler == y->handler && same_text(x->handler_name, y->handler_name));
-  SAME(x->version == y->version && same_text(x->name, y->name) && x->step == y->step);
+  SAME(x->version == y->version && same_text(x->name, y->name));
   SAME(x->attr_count == y->attr_count && x->after_count == y->after_count);
   SAME(!x->after_count || x->after[0] == y->after[0]);
   compare_attrs(x->attrs, y->attrs, x->attr_count);

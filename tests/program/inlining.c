@@ -61,17 +61,21 @@ PROGRAM_TEST(inlining, a_failure_half_way_leaves_the_program_as_it_was) {
   stitch_program_release(other);
 }
 
-PROGRAM_TEST(inlining, a_shared_dimension_must_be_the_size_of_the_argument) {
+PROGRAM_TEST(inlining, a_dimension_takes_the_size_of_the_argument_whatever_its_name) {
   stitch_program *other = new_program(f);
   add_input(other, "a", "u32[n]", 0);
   add_input(other, "table", "u32[4,6]", 0);
   OK(stitch_program_add_slice(other, "rows", "table", 0, ":n", &last_error));
   add_output(other, "rows");
+  OK(stitch_program_add_dim(p, "few", 3, &last_error));
   add_input(p, "two", "u32[2]", 0);
-  FAILS(
-      stitch_program_inline(p, other, "", STITCH_NAMES("two", "m"), STITCH_NAMES("y"), &last_error),
-      STITCH_TYPE_MISMATCH, "\"two\" is u32[2]", "n", "64");
-  OK(stitch_program_inline(p, other, "", STITCH_NAMES("x", "m"), STITCH_NAMES("y"), &last_error));
+  add_input(p, "some", "u32[few]", 0);
+  OK(stitch_program_inline(p, other, "", STITCH_NAMES("two", "m"), STITCH_NAMES("y"), &last_error));
+  OK(stitch_program_inline(p, other, "", STITCH_NAMES("some", "m"), STITCH_NAMES("z"),
+                           &last_error));
+  cr_assert_eq(stitch_program_count(p, STITCH_PART_STEPS), 2);
+  cr_assert_str_eq(item_of(p, STITCH_PART_STEPS, 0).text, ":2");
+  cr_assert_str_eq(item_of(p, STITCH_PART_STEPS, 1).text, ":few");
   stitch_program_release(other);
 }
 

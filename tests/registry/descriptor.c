@@ -160,7 +160,7 @@ Test(descriptor, a_newer_plugin_loads_unless_it_needs_a_newer_host) {
   cr_assert_eq(h->descriptor.flags, STITCH_SIDE_EFFECTS);
   cr_assert_eq(h->descriptor.batching, STITCH_BATCH_SEQUENTIAL);
   plugin.abi_required = 7;
-  FAILS(read_plugin(), STITCH_INCOMPATIBLE, "version 7", "version 1");
+  FAILS(read_plugin(), STITCH_INCOMPATIBLE, "version 7", "version 2");
 }
 
 Test(descriptor, only_a_handler_that_is_not_reentrant_gets_a_lock) {

@@ -23,7 +23,7 @@ Test(loading, refuses_each_bad_file_with_its_reason_and_goes_on) {
   stitch_registry_options options = {sizeof options, STITCH_NAMES("a"), .log = count_refusals,
                                      .log_user = &logged};
   OK(stitch_registry_open(&options, &registry, &last_error));
-  EXPECT_FILE(registry, 0, "a/1.so", REFUSED, "version 99", "version 1");
+  EXPECT_FILE(registry, 0, "a/1.so", REFUSED, "version 99", "version 2");
   EXPECT_FILE(registry, 1, "a/2.so", REFUSED, "\"invalid.value\"", "neither");
   EXPECT_FILE(registry, 2, "a/3.so", REFUSED, "stitch_plugin_entry");
   EXPECT_FILE(registry, 3, "a/4.so", REFUSED, "ELF");

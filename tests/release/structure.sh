@@ -4,7 +4,7 @@
 . "$STITCH_SOURCE_DIR/tests/runner/tap.sh"
 
 library=$STITCH_BUILD_DIR/.libs/libstitch.so
-layers=(base xla registry program format plan record cpu cuda exec)
+layers=(base xla registry program format lower plan record cpu cuda exec)
 
 # includes_of 'a|b' PATH...: the lines that include a header of those folders of core/.
 includes_of() {
@@ -20,7 +20,7 @@ test_each_folder_of_the_core_includes_only_those_above_it() {
     equal "$(includes_of "${layers[*]:index+1}" "core/${layers[index]}")" ""
   done
   equal "$(includes_of cpu core/cuda)" ""
-  equal "$(includes_of xla core/plan core/record core/cpu core/cuda core/exec)" ""
+  equal "$(includes_of xla core/lower core/plan core/record core/cpu core/cuda core/exec)" ""
 }
 
 test_plugins_hosts_and_examples_use_the_public_headers_alone() {

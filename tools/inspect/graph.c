@@ -1,44 +1,52 @@
 #include "tools/inspect/graph.h"
 #include "base/status.h"
 #include "base/types.h"
-#include "exec/layout.h"
+#include "exec/planning.h"
 #include "program/metadata.h"
+
+#include <stdlib.h>
 
 /* One operand of the call whose edges are being explained. */
 typedef struct use {
-  stitch__access access;
+  stitch__reach access;
   uint32_t value;
   uint32_t next; /* of the same root, or STITCH__NONE */
 } use;
 
 typedef struct explainer {
   const stitch_program *program;
+  const stitch__lowered *lowered;
   uint64_t flags;
   stitch__arena *arena;
   use *uses;
   uint32_t *first_use; /* of each root, or STITCH__NONE */
   uint32_t *listed_in; /* of each value: the latest edge that lists it, counted from 1 */
   uint32_t *found;     /* the values of one edge */
+  uint32_t *seen_by;   /* of each operation: the latest call whose search met it, counted from 1 */
+  STITCH__VECTOR(uint32_t) pending;
+  STITCH__VECTOR(edge) edges;
 } explainer;
 
-static stitch__access access_at(const stitch_program *program, const stitch__call *call,
-                                uint32_t position) {
-  bool writes = position >= call->operand_count ||
-                stitch__declared_operand(call->handler, position)->flags & STITCH_MUTATED;
-  return stitch__value_access(program, call->values[position], writes);
+/* A use through a compact copy counts as one of the whole root. */
+static stitch__reach access_at(const explainer *x, const stitch__call *call, uint32_t position) {
+  const stitch__op *op =
+      &x->lowered->ops.items[x->lowered->call_ops[call - x->program->calls.items]];
+  stitch__reach reach = stitch__op_reach(x->lowered, op, position);
+  uint32_t root = x->program->values.items[call->values[position]].root;
+  return reach.holder == root ? reach : (stitch__reach){0, UINT64_MAX, root, reach.writes};
 }
 
 /* Sets up the uses of a call, or takes them away again. */
 static void index_uses(explainer *x, const stitch__call *call, bool add) {
   for (uint32_t i = call->operand_count; i-- > 0;) {
     if (call->values[i] == STITCH__NONE) continue;
-    stitch__access access = access_at(x->program, call, i);
-    x->uses[i] = (use){access, call->values[i], x->first_use[access.buffer]};
-    x->first_use[access.buffer] = add ? i : STITCH__NONE;
+    stitch__reach access = access_at(x, call, i);
+    x->uses[i] = (use){access, call->values[i], x->first_use[access.holder]};
+    x->first_use[access.holder] = add ? i : STITCH__NONE;
   }
 }
 
-static bool conflict(stitch__access a, stitch__access b) {
+static bool conflict(stitch__reach a, stitch__reach b) {
   return (a.writes || b.writes) && STITCH__MAX(a.start, b.start) < STITCH__MIN(a.end, b.end);
 }
 
@@ -46,8 +54,8 @@ static void find_values(explainer *x, edge *e, uint32_t number) {
   const stitch__call *from = &x->program->calls.items[e->from];
   for (uint32_t i = 0; i < from->operand_count + from->result_count; i++) {
     if (from->values[i] == STITCH__NONE) continue;
-    stitch__access earlier = access_at(x->program, from, i);
-    for (uint32_t at = x->first_use[earlier.buffer]; at != STITCH__NONE; at = x->uses[at].next) {
+    stitch__reach earlier = access_at(x, from, i);
+    for (uint32_t at = x->first_use[earlier.holder]; at != STITCH__NONE; at = x->uses[at].next) {
       const use *later = &x->uses[at];
       if (!conflict(earlier, later->access)) continue;
       if (earlier.writes || !e->cause) e->cause = earlier.writes ? "data" : "overwrite";
@@ -78,21 +86,60 @@ static bool explainer_init(explainer *x) {
   x->found = STITCH__ARENA_NEW(x->arena, uint32_t, most_operands);
   x->first_use = STITCH__ARENA_NEW(x->arena, uint32_t, value_count);
   x->listed_in = STITCH__ARENA_NEW(x->arena, uint32_t, value_count);
-  if (!x->uses || !x->found || !x->first_use || !x->listed_in) return false;
+  x->seen_by = STITCH__ARENA_NEW(x->arena, uint32_t, x->lowered->ops.count);
+  if (!x->seen_by || !x->uses || !x->found || !x->first_use || !x->listed_in) return false;
   for (size_t i = 0; i < value_count; i++)
     x->first_use[i] = STITCH__NONE;
   return true;
 }
 
-static bool explain_edges(explainer *x, const stitch__layout *layout, graph *g) {
-  edge *edges = STITCH__ARENA_NEW(x->arena, edge, layout->edge_count);
-  if (!edges || !explainer_init(x)) return false;
-  const uint32_t *start = layout->plan.predecessor_start;
-  for (uint32_t to = 0; to < x->program->calls.count; to++) {
+/* Adds an edge from each call that the operation waits for, directly or through a gather. */
+static bool add_edges(explainer *x, const stitch__plan *plan, uint32_t waiting) {
+  const stitch__op *ops = x->lowered->ops.items;
+  uint32_t to = ops[waiting].origin;
+  if (!STITCH__PUSH(x->arena->allocator, &x->pending, waiting)) return false;
+  while (x->pending.count) {
+    uint32_t op = x->pending.items[--x->pending.count];
+    for (uint32_t i = plan->predecessor_start[op]; i < plan->predecessor_start[op + 1]; i++) {
+      uint32_t earlier = plan->predecessors[i], from = ops[earlier].origin;
+      bool is_gather = ops[earlier].kind == STITCH__OP_GATHER;
+      uint32_t *seen_by = &x->seen_by[is_gather ? earlier : x->lowered->call_ops[from]];
+      if (from == to || *seen_by == to + 1) continue;
+      *seen_by = to + 1;
+      if (is_gather ? !STITCH__PUSH(x->arena->allocator, &x->pending, earlier)
+                    : !STITCH__PUSH(x->arena->allocator, &x->edges, ((edge){from, to})))
+        return false;
+    }
+  }
+  return true;
+}
+
+static int compare_edges(const void *first, const void *second) {
+  const edge *a = first, *b = second;
+  return a->to != b->to ? (a->to > b->to) - (a->to < b->to)
+                        : (a->from > b->from) - (a->from < b->from);
+}
+
+static bool find_edges(explainer *x, const stitch__plan *plan, graph *g, edge **out_edges) {
+  bool is_done = true;
+  for (uint32_t op = 0; is_done && op < x->lowered->ops.count; op++)
+    if (x->lowered->ops.items[op].origin < x->program->calls.count)
+      is_done = add_edges(x, plan, op);
+  g->edge_count = (uint32_t)x->edges.count;
+  g->edges = *out_edges = stitch__arena_copy(x->arena, x->edges.items, g->edge_count, sizeof(edge));
+  stitch__free(x->arena->allocator, x->pending.items);
+  stitch__free(x->arena->allocator, x->edges.items);
+  if (g->edges) qsort(*out_edges, g->edge_count, sizeof(edge), compare_edges);
+  return is_done && g->edges;
+}
+
+static bool explain_edges(explainer *x, const stitch__plan *plan, graph *g) {
+  edge *edges;
+  if (!explainer_init(x) || !find_edges(x, plan, g, &edges)) return false;
+  for (uint32_t to = 0, i = 0; to < x->program->calls.count; to++) {
     index_uses(x, &x->program->calls.items[to], true);
-    for (uint32_t i = start[to]; i < start[to + 1]; i++) {
+    for (; i < g->edge_count && edges[i].to == to; i++) {
       edge *e = &edges[i];
-      *e = (edge){layout->plan.predecessors[i], to};
       find_values(x, e, i + 1);
       if (!e->cause) e->cause = cause_of_order(x, e);
       e->values = stitch__arena_copy(x->arena, x->found, e->value_count, sizeof *x->found);
@@ -100,8 +147,6 @@ static bool explain_edges(explainer *x, const stitch__layout *layout, graph *g) 
     }
     index_uses(x, &x->program->calls.items[to], false);
   }
-  g->edges = edges;
-  g->edge_count = layout->edge_count;
   return true;
 }
 
@@ -152,23 +197,34 @@ static int64_t arena_on_cpu(stitch_program *program, uint64_t flags) {
   return known ? (int64_t)bytes : -1;
 }
 
-static void measure_memory(stitch_program *program, const stitch__layout *layout, graph *g) {
+static void measure_memory(const stitch__lowered *lowered, const stitch__planning *planning,
+                           graph *g) {
+  const stitch_program *program = lowered->program;
   g->input_bytes = bytes_of(program, program->inputs.items, program->inputs.count);
   g->output_bytes = bytes_of(program, program->outputs.items, program->outputs.count);
-  for (size_t i = 0; i < program->values.count; i++)
-    if (layout->buffers[i].in_arena) g->intermediate_bytes += layout->buffers[i].bytes;
-  g->shared_bytes = layout->plan.arena_bytes;
+  for (size_t i = 0; i < stitch__tensor_count(lowered); i++)
+    if (planning->buffers[i].in_arena) g->intermediate_bytes += planning->buffers[i].bytes;
+  g->shared_bytes = planning->plan.arena_bytes;
+}
+
+static stitch_status explain_plan(explainer *x, graph *g, stitch_error *error) {
+  stitch__planning *planning;
+  STITCH__TRY(stitch__planning_create(x->lowered, stitch__buffers_at_bounds(x->lowered), x->flags,
+                                      &planning, error));
+  measure_memory(x->lowered, planning, g);
+  bool done =
+      explain_edges(x, &planning->plan, g) && measure_shape(x->program->calls.count, x->arena, g);
+  stitch__planning_release(planning);
+  return done ? STITCH_OK : STITCH__NO_MEMORY(error);
 }
 
 stitch_status graph_plan(stitch_program *program, uint64_t flags, stitch__arena *arena,
                          graph *out_graph, stitch_error *error) {
-  stitch__layout *layout;
-  STITCH__TRY(
-      stitch__layout_create(program, stitch__buffers_at_bounds(program), flags, &layout, error));
   *out_graph = (graph){.arena_bytes = arena_on_cpu(program, flags)};
-  measure_memory(program, layout, out_graph);
-  bool done = explain_edges(&(explainer){program, flags, arena}, layout, out_graph) &&
-              measure_shape(program->calls.count, arena, out_graph);
-  stitch__layout_release(layout);
-  return done ? STITCH_OK : STITCH__NO_MEMORY(error);
+  stitch__lowered lowered;
+  stitch_status status = stitch__lower(program, false, &lowered, error);
+  if (status == STITCH_OK)
+    status = explain_plan(&(explainer){program, &lowered, flags, arena}, out_graph, error);
+  stitch__lowered_free(&lowered);
+  return status;
 }

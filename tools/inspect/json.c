@@ -1,4 +1,5 @@
 #include "tools/inspect/json.h"
+#include "base/attr.h"
 #include "tools/common/terminal.h"
 
 #include <inttypes.h>
@@ -101,8 +102,9 @@ void out_attr(json_out *out, const char *key, const stitch_attr *attr) {
   case STITCH_ATTR_STRING: out_string(out, key, attr->as.s); break;
   case STITCH_ATTR_BYTES: out_bytes(out, key, attr->as.bytes, attr->count); break;
   case STITCH_ATTR_PARAM:
+  case STITCH_ATTR_SIZE:
     out_open(out, key, '{', ONE_LINE);
-    out_string(out, "param", attr->as.s);
+    out_string(out, stitch__attr_type_name(attr->type), attr->as.s);
     out_close(out, '}');
     break;
   default: out_items(out, key, attr);

@@ -35,7 +35,7 @@ way way_of_call(const report *r, const stitch__call *call, bool on_cuda) {
 }
 
 const char *type_of_value(const stitch__value *value, stitch__text *buffer) {
-  if (value->kind == STITCH__INPUT) return value->declared;
+  if (value->kind == STITCH_KIND_INPUT) return value->text;
   if (!value->dtype) return "?";
   stitch_type type = stitch__value_type(value);
   *buffer = stitch__type_text(&type);

@@ -53,7 +53,7 @@ static void draw_call(FILE *stream, const stitch_program *program, uint32_t inde
   for (uint32_t i = 0; i < call->operand_count; i++) {
     if (call->values[i] == STITCH__NONE) continue;
     const stitch__value *root = &program->values.items[program->values.items[call->values[i]].root];
-    if (root->kind == STITCH__INPUT)
+    if (root->kind == STITCH_KIND_INPUT)
       fprintf(stream, "  input%u -> call%u [color=gray];\n", root->source, index);
   }
 }
@@ -98,7 +98,7 @@ void report_draw(FILE *stream, const report *r) {
     const stitch__value *output = &values[program->outputs.items[i]], *root = &values[output->root];
     draw_port(stream, "output", i, output);
     fprintf(stream, "  %s%u -> output%zu [color=gray];\n",
-            root->kind == STITCH__INPUT ? "input" : "call", root->source, i);
+            root->kind == STITCH_KIND_INPUT ? "input" : "call", root->source, i);
   }
   fputs("}\n", stream);
 }

@@ -31,20 +31,16 @@ static void write_needs(json_out *out, const report *r) {
 }
 
 static void write_values(json_out *out, const stitch_program *program) {
-  static const char *const kinds[] = {[STITCH__INPUT] = "input",
-                                      [STITCH__RESULT] = "result",
-                                      [STITCH__RESHAPE] = "reshape",
-                                      [STITCH__SLICE] = "slice"};
   out_open(out, "values", '[', MANY_LINES);
   for (size_t i = 0; i < program->values.count; i++) {
     const stitch__value *value = &program->values.items[i];
     out_open(out, NULL, '{', ONE_LINE);
     out_string(out, "name", value->name);
-    out_string(out, "kind", kinds[value->kind]);
+    out_string(out, "kind", stitch__kind_name(value->kind));
     out_string(out, "type", value->dtype ? type_of_value(value, &(stitch__text){0}) : NULL);
-    if (value->kind == STITCH__INPUT)
+    if (value->kind == STITCH_KIND_INPUT)
       out_bool(out, "mutated", value->mutated);
-    else if (value->kind != STITCH__RESULT)
+    else if (value->kind != STITCH_KIND_RESULT)
       out_string(out, "base", name_of_value(program, value->source));
     out_pairs(out, "metadata", value->metadata);
     out_close(out, '}');

@@ -52,8 +52,8 @@ static void print_value(page *p, const stitch_program *program, uint32_t index) 
   const stitch__value *value = &program->values.items[index];
   page_row(p, "%s", value->name);
   page_cell(p, "%s%s", type_of_value(value, &(stitch__text){0}),
-            value->kind == STITCH__INPUT && value->mutated ? ", mutated" : "");
-  if (value->kind == STITCH__RESHAPE || value->kind == STITCH__SLICE)
+            value->kind == STITCH_KIND_INPUT && value->mutated ? ", mutated" : "");
+  if (stitch__is_view(value->kind))
     fprintf(p->stream, ", a view of %s", name_of_value(program, value->source));
   add_pairs(p, value->metadata);
 }
@@ -64,8 +64,9 @@ static void print_values(page *p, const stitch_program *program) {
     print_value(p, program, program->inputs.items[i]);
   page_section(p, "Intermediates and views", NULL);
   for (uint32_t i = 0; i < program->values.count; i++)
-    if (program->values.items[i].kind != STITCH__INPUT &&
-        program->values.items[i].output == STITCH__NONE)
+    if (stitch__is_view(program->values.items[i].kind) ||
+        (program->values.items[i].kind == STITCH_KIND_RESULT &&
+         program->values.items[i].output == STITCH__NONE))
       print_value(p, program, i);
   page_section(p, "Outputs", NULL);
   for (size_t i = 0; i < program->outputs.count; i++)

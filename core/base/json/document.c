@@ -206,9 +206,10 @@ static stitch_status check_version(void *user, const char *section, json_t *entr
   int64_t version = 0;
   STITCH__TRY(stitch__node_integer((stitch__node){document, NULL, entry, section, entry}, 1,
                                    UINT32_MAX, &version));
-  if (version == document->schema->version) return STITCH_OK;
+  document->version = (uint32_t)version;
+  if (version <= document->schema->version) return STITCH_OK;
   return STITCH__FAIL(document->error, STITCH_INCOMPATIBLE,
-                      "the file has format version %u, but Stitch %s reads only version %u",
+                      "the file has format version %u, but Stitch %s reads none above version %u",
                       (unsigned)version, stitch_version(), document->schema->version);
 }
 
@@ -226,8 +227,8 @@ static stitch_status check_kind(stitch__document *document) {
   stitch_status status = w.at ? walk_entry(&w, NULL) : STITCH_OK;
   if (document->sections[0]) return status;
   char cause[128];
-  snprintf(cause, sizeof cause, "this is no %s file, since it lacks \"%s\": %u", schema->noun,
-           schema->keys[0], schema->version);
+  snprintf(cause, sizeof cause, "this is no %s file, since it lacks \"%s\": 1", schema->noun,
+           schema->keys[0]);
   if (!w.at) return STITCH__FAIL(document->error, STITCH_INVALID_ARGUMENT, "%s", cause);
   stitch__prefix(document->error, "%s", cause);
   return status;

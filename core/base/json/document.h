@@ -16,7 +16,7 @@ typedef struct stitch__schema {
   const char *noun;
   const char *keys[STITCH__MAX_SECTIONS + 1]; /* the first holds the version of the format */
   size_t first_list;                          /* from here on the sections are lists */
-  uint32_t version;
+  uint32_t version;                           /* the newest; all from 1 on are read */
   int max_mib;
   const char *notes_key; /* where people can put what they meant as a comment */
 } stitch__schema;
@@ -24,6 +24,7 @@ typedef struct stitch__schema {
 typedef struct stitch__document {
   const stitch__schema *schema;
   const char *text, *end;
+  uint32_t version;
   const char *sections[STITCH__MAX_SECTIONS]; /* where each value starts, or NULL */
   const char *unknown_key;                    /* the first at the top, or NULL */
   const void *culprit; /* the key or value of the entry that a failed visit blames, or NULL */

@@ -109,9 +109,9 @@ stitch_status stitch__read_literal(stitch__node node, stitch_attr *out_attr) {
 
   STITCH__EXPECT(node, json_object_size(node.json) == 1,
                  "one key that names the type, as in {\"dict\": {...}}");
-  const char *type_names[STITCH_ATTR_PARAM + 1] = {0};
+  const char *type_names[STITCH_ATTR_SIZE + 1] = {0};
   const char *key = json_object_iter_key(json_object_iter(node.json));
-  for (stitch_attr_type type = STITCH_ATTR_BOOL; type <= STITCH_ATTR_PARAM; type++) {
+  for (stitch_attr_type type = STITCH_ATTR_BOOL; type <= STITCH_ATTR_SIZE; type++) {
     type_names[type - 1] = stitch__attr_type_name(type);
     if (!strcmp(key, type_names[type - 1])) out_attr->type = type;
   }
@@ -198,7 +198,8 @@ void stitch__write_literal(stitch__output *output, const stitch_attr *attr) {
   case STITCH_ATTR_FLOAT: write_number(output, attr->as.f); break;
   case STITCH_ATTR_BYTES: write_bytes(output, attr->as.bytes, attr->count); break;
   case STITCH_ATTR_STRING:
-  case STITCH_ATTR_PARAM: stitch__put_string(output, attr->as.s); break;
+  case STITCH_ATTR_PARAM:
+  case STITCH_ATTR_SIZE: stitch__put_string(output, attr->as.s); break;
   default: write_items(output, attr); break;
   }
   stitch__close(output, "}");

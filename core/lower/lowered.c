@@ -1,0 +1,42 @@
+/* What the planner and the executor ask of a lowered program. */
+#include "lower/lowered.h"
+#include "base/status.h"
+
+stitch__storage stitch__tensor_storage(const stitch__lowered *lowered, uint32_t tensor) {
+  const stitch__copy_target *target = stitch__as_target(lowered, tensor);
+  if (target) return target->call == STITCH__NONE ? STITCH__BOUND : STITCH__INTERMEDIATE;
+  const stitch__value *value = &lowered->program->values.items[tensor];
+  if (stitch__is_view(value->kind)) return STITCH__NO_STORAGE;
+  bool is_bound = value->kind == STITCH_KIND_INPUT || value->output != STITCH__NONE;
+  return is_bound ? STITCH__BOUND : STITCH__INTERMEDIATE;
+}
+
+uint32_t stitch__tensor_holder(const stitch__lowered *lowered, uint32_t tensor) {
+  if (stitch__as_target(lowered, tensor)) return tensor;
+  const stitch__value *value = &lowered->program->values.items[tensor];
+  if (value->holder == value->root) return value->root;
+  return lowered->compact_copies ? lowered->compact_copies[value->holder] : STITCH__NONE;
+}
+
+stitch__reach stitch__op_reach(const stitch__lowered *lowered, const stitch__op *op,
+                               size_t position) {
+  const stitch__call *call = stitch__op_call(lowered, op);
+  uint32_t tensor = op->tensors[position];
+  stitch__span span = stitch__as_target(lowered, tensor)
+                          ? (stitch__span){0, UINT64_MAX}
+                          : stitch__value_span(&lowered->program->values.items[tensor]);
+  return (stitch__reach){span.start, span.end, stitch__tensor_holder(lowered, tensor),
+                         call ? stitch__call_writes(call, position) : position > 0};
+}
+
+void stitch__blame_op(const stitch__lowered *lowered, uint32_t index, stitch_error *error) {
+  const stitch__op *op = &lowered->ops.items[index];
+  static const char *const ways[] = {[STITCH__OP_GATHER] = "to compact memory",
+                                     [STITCH__OP_SCATTER] = "back from compact memory",
+                                     [STITCH__OP_OUTPUT] = "to an output"};
+  if (op->kind != STITCH__OP_CALL)
+    stitch__prefix(error, "the copy of \"%s\" %s",
+                   stitch__tensor_value(lowered, op->tensors[0])->name, ways[op->kind]);
+  if (op->origin < lowered->program->calls.count)
+    stitch__blame_call(lowered->program, op->origin, error);
+}
