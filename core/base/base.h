@@ -29,6 +29,17 @@ static inline void stitch__read_sized(void *to, size_t our_size, const void *fro
   *(size_t *)to = our_size;
 }
 
+/* Likewise for a struct from the host. One whose `size` covers no member would be ignored whole,
+ * so it is refused. */
+static inline stitch_status stitch__read_options(void *to, size_t our_size, const void *from,
+                                                 stitch_error *error) {
+  stitch__read_sized(to, our_size, from);
+  if (!from || *(const size_t *)from > sizeof(size_t)) return STITCH_OK;
+  return stitch_fail(error, STITCH_INVALID_ARGUMENT,
+                     "the `size` of the options is %zu; set it to the struct's sizeof",
+                     *(const size_t *)from);
+}
+
 /* Fills as much of the caller's struct as both sides know, and leaves its size alone. */
 static inline stitch_status stitch__write_sized(void *to, const void *from, size_t our_size,
                                                 stitch_error *error) {

@@ -43,7 +43,7 @@ stitch_status stitch_device_open(const char *name, const stitch_device_options *
   STITCH__REQUIRE(out_device, error);
   stitch_error unwanted;
   stitch_device_options complete;
-  stitch__read_sized(&complete, sizeof complete, options);
+  STITCH__TRY(stitch__read_options(&complete, sizeof complete, options, error));
   STITCH__TRY(stitch__check_allocator(&complete.allocator, error));
   STITCH__TRY(stitch__check_allocator(&complete.buffer_allocator, error));
   stitch_device *device;

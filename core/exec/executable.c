@@ -144,7 +144,7 @@ stitch_status stitch_executable_create(stitch_program *program, stitch_device *d
   STITCH__REQUIRE(device, error);
   STITCH__REQUIRE(out_executable, error);
   stitch_executable_options complete;
-  stitch__read_sized(&complete, sizeof complete, options);
+  STITCH__TRY(stitch__read_options(&complete, sizeof complete, options, error));
   if (complete.flags &
       ~(uint64_t)(STITCH_SERIAL | STITCH_EAGER | STITCH_SMALL_ARENA | STITCH_STRICT))
     return STITCH__FAIL(error, STITCH_UNSUPPORTED, "the options have a flag that Stitch %s lacks",

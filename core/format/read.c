@@ -270,7 +270,7 @@ stitch_status stitch_program_parse(stitch_registry *registry, const char *text, 
   STITCH__REQUIRE(text, error);
   STITCH__REQUIRE(out_program, error);
   reader r = {.arena = {stitch__registry_allocator(registry)}, .error = error};
-  stitch__read_sized(&r.options, sizeof r.options, options);
+  STITCH__TRY(stitch__read_options(&r.options, sizeof r.options, options, error));
   STITCH__TRY(stitch__document_open(&r.document, &stitch__program_schema, text, length, error));
   STITCH__TRY(stitch_program_create(registry, &r.program, error));
   stitch_status status = read_document(&r);

@@ -247,7 +247,7 @@ stitch_status stitch__program_text(const stitch_program *program,
               {&stitch__program_schema, program->allocator, error},
               {program->allocator},
               .error = error};
-  stitch__read_sized(&w.options, sizeof w.options, options);
+  STITCH__TRY(stitch__read_options(&w.options, sizeof w.options, options, error));
   stitch_status status = write_checked(&w);
   stitch__arena_free(&w.arena);
   if (status == STITCH_OK)
