@@ -45,6 +45,7 @@ SUFFIXES = .cu .fatbin
 	  -I$(srcdir)/include -I$(srcdir) $(CPPFLAGS) -o $@ $<
 
 include core/base/local.mk
+include core/loader/local.mk
 include core/xla/local.mk
 include core/registry/local.mk
 include core/program/local.mk
@@ -77,6 +78,7 @@ include tests/local.mk
 include tests/support/local.mk
 include tests/cudasim/local.mk
 include tests/base/local.mk
+include tests/loader/local.mk
 include tests/xla/local.mk
 include tests/registry/local.mk
 include tests/program/local.mk

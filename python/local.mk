@@ -7,7 +7,8 @@ PYTHON_MODULES = python/stitch_ffi/py.typed python/stitch_ffi/_core.pyi \
   python/stitch_ffi/_function.py python/stitch_ffi/_handler.py python/stitch_ffi/_hooks.py \
   python/stitch_ffi/_program.py python/stitch_ffi/_registry.py python/stitch_ffi/_scope.py \
   python/stitch_ffi/_tools.py python/stitch_ffi/_trace.py python/stitch_ffi/_types.py \
-  python/stitch_ffi/_callable.py python/stitch_ffi/errors.py python/stitch_ffi/transforms/__init__.py \
+  python/stitch_ffi/_callable.py python/stitch_ffi/_locks.py \
+  python/stitch_ffi/errors.py python/stitch_ffi/transforms/__init__.py \
   python/stitch_ffi/transforms/_batching.py python/stitch_ffi/transforms/_gradient.py \
   python/stitch_ffi/transforms/_sizes.py python/stitch_ffi/torch/__init__.py \
   python/stitch_ffi/torch/_fake.py python/stitch_ffi/torch/_operator.py \
@@ -16,7 +17,7 @@ PYTHON_MODULES = python/stitch_ffi/py.typed python/stitch_ffi/_core.pyi \
 PYTHON_TESTS = python/tests/test_functions.py python/tests/producer.py \
   python/tests/test_docs.py python/tests/test_everywhere.py python/tests/test_objects.py \
   python/tests/test_llama.py python/tests/test_cuda.py python/tests/test_programs.py python/tests/test_tensors.py \
-  python/tests/test_torch.py python/tests/test_transforms.py
+  python/tests/test_loading.py python/tests/test_torch.py python/tests/test_transforms.py
 PYTHON_EXTENSIONS = python/stitch_ffi/_core.la
 EXTRA_DIST += $(PYTHON_MODULES) $(PYTHON_TESTS)
 

@@ -24,14 +24,11 @@ static void open_all(const char *directory, void **libraries) {
   }
 }
 
-static double time_dlopen(const char *directory) {
-  void *libraries[PLUGINS];
+static double time_dlopen(const char *directory, uint64_t unused) {
+  (void)unused;
   double start = now_ns();
-  open_all(directory, libraries);
-  double elapsed = now_ns() - start;
-  for (int i = PLUGINS; i-- > 0;)
-    dlclose(libraries[i]);
-  return elapsed;
+  open_all(directory, (void *[PLUGINS]){0});
+  return now_ns() - start;
 }
 
 typedef struct name {
@@ -57,6 +54,26 @@ static double time_registry(const char *directory, uint64_t flags) {
       errx(1, "%s", error.message);
   stitch_registry_release(registry);
   return elapsed;
+}
+
+static double time_rescan(const char *directory, uint64_t flags) {
+  time_registry(directory, flags);
+  return time_registry(directory, flags);
+}
+
+/* In a new process each time, since Stitch loads a file only once. */
+static double time_first(double (*scan)(const char *, uint64_t), const char *directory,
+                         uint64_t flags) {
+  double *elapsed =
+      mmap(NULL, sizeof *elapsed, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (elapsed == MAP_FAILED) err(1, "mmap");
+  pid_t child = fork();
+  if (!child) *elapsed = scan(directory, flags), _exit(0);
+  int status;
+  if (waitpid(child, &status, 0) != child || status) errx(1, "a scan failed");
+  double result = *elapsed;
+  munmap(elapsed, sizeof *elapsed);
+  return result;
 }
 
 /* From its start to its exit. */
@@ -97,16 +114,18 @@ int main(int argc, char **argv) {
   if (argc != 3) errx(2, "usage: scan DIRECTORY [FFI_INSPECT]");
   const char *directory = argv[1], *scan = "Scan of 200 plugins", *list = "List of 200 plugins";
   for (int round = 0; round < ROUNDS; round++) {
-    report_sample(scan, "dlopen", time_dlopen(directory) / 1e6, "ms");
-    report_sample(scan, "Stitch", time_registry(directory, 0) / 1e6, "ms");
-    report_sample(scan, "Stitch, guarded", time_registry(directory, STITCH_SCAN_GUARDED) / 1e6,
-                  "ms");
+    report_sample(scan, "dlopen", time_first(time_dlopen, directory, 0) / 1e6, "ms");
+    report_sample(scan, "Stitch", time_first(time_registry, directory, 0) / 1e6, "ms");
+    report_sample(scan, "Stitch, guarded",
+                  time_first(time_registry, directory, STITCH_SCAN_GUARDED) / 1e6, "ms");
+    report_sample(scan, "Stitch, again", time_first(time_rescan, directory, 0) / 1e6, "ms");
     report_sample(list, "dlopen process",
                   time_process(STITCH_NAMES(argv[0], directory), STDERR_FILENO) / 1e6, "ms");
     report_sample(list, "ffi-inspect", time_listing(argv[2], directory) / 1e6, "ms");
   }
   report_target(scan, "Stitch", "dlopen", "<= 1.3");
-  report_target(scan, "Stitch, guarded", "dlopen", "-");
+  report_target(scan, "Stitch, guarded", "dlopen", "<= 2");
+  report_target(scan, "Stitch, again", "dlopen", "-");
   report_target(list, "ffi-inspect", "dlopen process", "<= 3");
   return 0;
 }

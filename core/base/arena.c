@@ -79,8 +79,9 @@ static void free_blocks(const stitch_allocator *allocator, struct stitch__arena_
 }
 
 void stitch__arena_free(stitch__arena *arena) {
-  free_blocks(arena->allocator, arena->blocks);
-  *arena = (stitch__arena){.allocator = arena->allocator};
+  stitch__arena old = *arena; /* emptied first, for a child that is forked meanwhile */
+  *arena = (stitch__arena){.allocator = old.allocator};
+  free_blocks(old.allocator, old.blocks);
 }
 
 void stitch__arena_reset(stitch__arena *arena) {

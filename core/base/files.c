@@ -41,37 +41,38 @@ static stitch_status check_directory_of(stitch__located *file, stitch_error *err
 }
 
 /* Fails with errno set, to ELOOP for a link. Does not wait for the other end of a pipe. */
-static bool read_head(stitch__located *file) {
-  int descriptor = open(file->path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
-  if (descriptor < 0) return false;
-  memset(file->head, 0, sizeof file->head);
-  bool done =
-      !fstat(descriptor, &file->status) &&
-      (!S_ISREG(file->status.st_mode) || read(descriptor, file->head, sizeof file->head) >= 0);
-  close(descriptor);
-  return done;
+static bool open_path(stitch__located *file) {
+  file->descriptor = open(file->path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+  return file->descriptor >= 0 && !fstat(file->descriptor, &file->status);
 }
 
-stitch_status stitch__file_locate(const char *path, uint64_t flags, stitch__located *out_file,
-                                  stitch_error *error) {
+static stitch_status open_and_check(const char *path, uint64_t flags, stitch__located *file,
+                                    stitch_error *error) {
   bool checks_writers = !(flags & STITCH_SCAN_ALLOW_WRITABLE);
   bool checks_directory = checks_writers && !(flags & STITCH__DIRECTORY_CHECKED);
-  if (strlen(path) + sizeof "./" > sizeof out_file->path)
-    return STITCH__FAIL(error, STITCH_OUT_OF_RANGE, "its path is longer than %d bytes", PATH_MAX);
-  stpcpy(stpcpy(out_file->path, strchr(path, '/') ? "" : "./"), path);
-  if (!read_head(out_file)) {
-    if (errno != ELOOP || lstat(path, &out_file->status))
+  if (!open_path(file)) {
+    if (errno != ELOOP || lstat(path, &file->status))
       return stitch__file_failed("open", path, error);
-    if (checks_directory) STITCH__TRY(check_directory_of(out_file, error));
-    if (!realpath(path, out_file->path) || !read_head(out_file))
+    if (checks_directory) STITCH__TRY(check_directory_of(file, error));
+    if (!realpath(path, file->path) || !open_path(file))
       return stitch__file_failed("follow the link", path, error);
     checks_directory = checks_writers;
   }
-  if (!S_ISREG(out_file->status.st_mode))
+  if (!S_ISREG(file->status.st_mode))
     return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "it is not a regular file");
-  if (checks_writers && out_file->status.st_mode & S_IWOTH)
-    return refuse_writable("file", out_file->path, error);
-  return checks_directory ? check_directory_of(out_file, error) : STITCH_OK;
+  if (checks_writers && file->status.st_mode & S_IWOTH)
+    return refuse_writable("file", file->path, error);
+  return checks_directory ? check_directory_of(file, error) : STITCH_OK;
+}
+
+stitch_status stitch__file_open(const char *path, uint64_t flags, stitch__located *out_file,
+                                stitch_error *error) {
+  if (strlen(path) + sizeof "./" > sizeof out_file->path)
+    return STITCH__FAIL(error, STITCH_OUT_OF_RANGE, "its path is longer than %d bytes", PATH_MAX);
+  stpcpy(stpcpy(out_file->path, strchr(path, '/') ? "" : "./"), path);
+  stitch_status status = open_and_check(path, flags, out_file, error);
+  if (status != STITCH_OK && out_file->descriptor >= 0) close(out_file->descriptor);
+  return status;
 }
 
 static bool descriptors_equal(int a, int b) {

@@ -10,17 +10,17 @@
 /* Beside the flags of a scan: the caller has checked who can write to the file's directory. */
 #define STITCH__DIRECTORY_CHECKED ((uint64_t)1 << 63)
 
-/* A regular file, with a symbolic link followed. */
+/* An open regular file, with a symbolic link followed. */
 typedef struct stitch__located {
   char path[PATH_MAX]; /* always has a slash */
   struct stat status;
-  char head[1024]; /* its first bytes, or zeros past its end */
+  int descriptor;
 } stitch__located;
 
 /* Unless `flags` has STITCH_SCAN_ALLOW_WRITABLE, refuses a file that any user could change or
- * replace. */
-stitch_status stitch__file_locate(const char *path, uint64_t flags, stitch__located *out_file,
-                                  stitch_error *error);
+ * replace. The caller closes the descriptor. */
+stitch_status stitch__file_open(const char *path, uint64_t flags, stitch__located *out_file,
+                                stitch_error *error);
 /* True for one file under two names, and for two files of equal content. */
 bool stitch__files_equal(const char *a, const char *b);
 /* Fails with `cannot ACTION "PATH": ...` and a status, both from errno. `path` may be NULL. */

@@ -10,7 +10,7 @@ libcore_la_SOURCES += \
   core/base/json/output.c core/base/json/output.h \
   core/base/json/plain.c core/base/json/plain.h \
   core/base/json/tokens.c core/base/json/tokens.h \
-  core/base/library.c core/base/library.h \
+  core/base/lock.c core/base/lock.h \
   core/base/memory.c core/base/memory.h \
   core/base/names.c core/base/names.h \
   core/base/status.c core/base/status.h \

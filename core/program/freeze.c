@@ -40,19 +40,19 @@ static void refresh_value_metadata(stitch_program *program) {
 }
 
 stitch_status stitch__program_freeze(stitch_program *program, stitch_error *error) {
-  pthread_mutex_lock(&program->freeze_lock);
+  stitch__lock_acquire(&program->freeze_lock);
   stitch_status status = program->frozen ? STITCH_OK : check_handlers(program, error);
   if (status == STITCH_OK && !program->frozen) {
     refresh_value_metadata(program);
     stitch__arena_free(&program->workspace);
   }
   program->frozen += status == STITCH_OK;
-  pthread_mutex_unlock(&program->freeze_lock);
+  stitch__lock_release(&program->freeze_lock);
   return status;
 }
 
 void stitch__program_thaw(stitch_program *program) {
-  pthread_mutex_lock(&program->freeze_lock);
+  stitch__lock_acquire(&program->freeze_lock);
   program->frozen--;
-  pthread_mutex_unlock(&program->freeze_lock);
+  stitch__lock_release(&program->freeze_lock);
 }

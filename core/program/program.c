@@ -18,8 +18,7 @@ stitch_status stitch_program_create(stitch_registry *registry, stitch_program **
                               .allocator = allocator,
                               .arena = {allocator},
                               .workspace = {allocator},
-                              .metadata = stitch__no_metadata,
-                              .freeze_lock = PTHREAD_MUTEX_INITIALIZER};
+                              .metadata = stitch__no_metadata};
   stitch__registry_retain(registry);
   *out_program = program;
   return STITCH_OK;
@@ -40,7 +39,6 @@ void stitch_program_release(stitch_program *program) {
   stitch__names_free(&program->call_names, allocator);
   stitch__arena_free(&program->arena);
   stitch__arena_free(&program->workspace);
-  pthread_mutex_destroy(&program->freeze_lock);
   stitch__free(allocator, program);
   stitch_registry_release(registry);
 }

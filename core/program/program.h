@@ -84,7 +84,7 @@ struct stitch_program {
   STITCH__VECTOR(const stitch_pair *) scopes; /* each merged with those outside it */
   stitch__names dim_names, param_names, value_names, call_names;
   stitch__arena workspace; /* for one builder function at a time */
-  pthread_mutex_t freeze_lock;
+  stitch__lock freeze_lock;
   uint64_t frozen; /* freezes that were not undone */
 };
 

@@ -5,6 +5,8 @@
 #include "plan/plan.h"
 #include "record/site.h"
 
+#include <pthread.h>
+
 /* All that a back end knows of an executable, which owns it. */
 typedef struct stitch__work {
   stitch_device *device;

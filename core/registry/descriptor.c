@@ -54,11 +54,12 @@ static stitch_status check_text(reader *r, const char *member, const char **text
   return stitch__is_utf8(*text) ? STITCH_OK : INVALID(r, "its `%s` is not UTF-8", member);
 }
 
-static stitch_status check_flags(reader *r, uint64_t *flags, uint64_t known) {
-  if (*flags & ~known && !r->is_newer)
-    return INVALID(r, "it has the unknown flags 0x%llx", (unsigned long long)(*flags & ~known));
-  *flags &= known;
-  return STITCH_OK;
+/* A flag may say that something is written or must keep its order, so none can be ignored. */
+static stitch_status check_flags(reader *r, const uint64_t *flags, uint64_t known) {
+  if (!(*flags & ~known)) return STITCH_OK;
+  return STITCH__FAIL(r->error, r->is_newer ? STITCH_INCOMPATIBLE : STITCH_INVALID_ARGUMENT,
+                      "it has the unknown flags 0x%llx%s", (unsigned long long)(*flags & ~known),
+                      r->is_newer ? ", which need a newer Stitch" : "");
 }
 
 static const char *name_of(const item_kind *kind, const void *item) {

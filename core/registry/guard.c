@@ -1,6 +1,6 @@
 #include "registry/guard.h"
-#include "base/library.h"
 #include "base/status.h"
+#include "loader/library.h"
 #include "registry/plugin.h"
 
 #include <dlfcn.h>
@@ -18,13 +18,20 @@
 #include <unistd.h>
 
 enum {
-  DEFAULT_LIMIT_MS = 5000,
+  STRICT_LIMIT_MS = 5000,
+  LENIENT_LIMIT_MS = 60000,
   FIRST_START_MS = 50, /* grows with each child that fails to start */
   START_ATTEMPTS = 30,
   DISTURBED_ATTEMPTS = 8,
   TICK_MS = 20,
   QUOTED_BYTES = 200,
 };
+
+/* The host's fork handlers do harm to a host that did not ask for a fork: OpenBLAS's stops threads
+ * that another of its threads may be waiting for. */
+#if __GLIBC_PREREQ(2, 34)
+#define fork _Fork
+#endif
 
 /* The first three are bytes that the child sends. */
 typedef enum event { READY, HARMLESS, PRINTED, ENDED, SILENT } event;
@@ -64,22 +71,33 @@ static void tell(int channel, event what) {
   if (write(channel, &(char){what}, 1) != 1) _exit(EXIT_FAILURE);
 }
 
-static _Noreturn void run_child(const stitch__guard *guard, size_t first, int channel) {
-  channel = detach_from_host(channel, guard->output);
-  /* Never returns if a thread that the fork left behind held the loader's list. */
+/* Never returns if a thread that the fork left behind held one of the locks that loading takes. */
+static void test_locks(void) {
+  void *volatile block = malloc(BUFSIZ);
+  free(block);
+  fflush(stdout);
+  fflush(stderr);
+  dladdr(&environ, &(Dl_info){0});
   stitch__library_changes();
+}
+
+static _Noreturn void run_child(const stitch__guard *guard, size_t first, int channel) {
+  stitch__locks_after_fork();
+  channel = detach_from_host(channel, guard->output);
+  test_locks();
   tell(channel, READY);
   for (size_t i = first; i < guard->search->candidates.count; i++) {
     const stitch__candidate *candidate = &guard->search->candidates.items[i];
     if (candidate->refusal) continue;
-    /* The C library's allocator is ready for a fork, which the host's need not be. */
+    /* The host's allocator need not work after a fork. */
     stitch__plugin *plugin = NULL;
     stitch__plugin_open(candidate->path, candidate->flags, &(stitch_allocator){0}, &plugin,
-                        &(stitch__part){0}, NULL);
+                        &(stitch__findings){0}, NULL);
     stitch__plugin_release(plugin);
+    stitch__library_finalize_last();
     fflush(stdout);
     fflush(stderr);
-    bool printed = lseek(STDOUT_FILENO, 0, SEEK_END) > 0;
+    bool printed = !guard->is_lenient && lseek(STDOUT_FILENO, 0, SEEK_END) > 0;
     tell(channel, printed ? PRINTED : HARMLESS);
     if (printed) break;
   }
@@ -154,10 +172,11 @@ static stitch_status start_child(stitch__guard *guard, size_t first, stitch_erro
   return STITCH__FAIL(error, STITCH_FAILED, "the process for a guarded scan did not start");
 }
 
-static int limit_ms(void) {
+static int limit_ms(const stitch__guard *guard) {
   const char *text = secure_getenv("STITCH_SCAN_TIMEOUT_MS");
   long limit = text ? strtol(text, NULL, 10) : 0;
-  return limit > 0 ? (int)STITCH__MIN(limit, (long)INT_MAX) : DEFAULT_LIMIT_MS;
+  if (limit > 0) return (int)STITCH__MIN(limit, (long)INT_MAX);
+  return guard->is_lenient ? LENIENT_LIMIT_MS : STRICT_LIMIT_MS;
 }
 
 static void describe_end(int status, stitch_error *out_harm) {
@@ -179,7 +198,7 @@ static void stop_and_blame(stitch__guard *guard, event what, stitch_error *out_h
   if (what == ENDED)
     describe_end(status, out_harm);
   else if (what == SILENT)
-    stitch__set_message(out_harm, "it hung while loading: timed out after %d ms", limit_ms());
+    stitch__set_message(out_harm, "it hung while loading: timed out after %d ms", limit_ms(guard));
   else
     stitch__set_message(out_harm, "it printed while loading");
   if (*printed)
@@ -191,7 +210,7 @@ stitch_status stitch__guard_try(stitch__guard *guard, size_t candidate, stitch_e
   for (int attempt = 1;; attempt++) {
     out_harm->message[0] = '\0';
     if (!guard->child) STITCH__TRY(start_child(guard, candidate, error));
-    event what = next_event(guard, limit_ms());
+    event what = next_event(guard, limit_ms(guard));
     if (what == HARMLESS) return STITCH_OK;
     stop_and_blame(guard, what, out_harm);
     /* A child that inherited a half-loaded library is no fair judge. */

@@ -1,8 +1,8 @@
 /* Trying files in a child process before the host loads them.
  *
- * One child runs ahead through all the files, loading and unloading each, and sends a byte for each
- * that did no harm. When it dies or falls silent, the file that it had reached is refused, and a
- * new child starts at the next. */
+ * One child runs ahead through all the files, running the constructors and destructors of each, and
+ * sends a byte for each that did no harm. When it dies or falls silent, the file that it had
+ * reached is refused, and a new child starts at the next. */
 #ifndef STITCH_REGISTRY_GUARD_H
 #define STITCH_REGISTRY_GUARD_H
 
@@ -10,9 +10,10 @@
 
 #include <sys/types.h>
 
-/* Start with {search}. */
+/* Start with {search, is_lenient}. */
 typedef struct stitch__guard {
   const stitch__search *search;
+  bool is_lenient;
 
   pid_t child; /* 0 if none is running; the members below belong to it */
   int channel;

@@ -2,6 +2,8 @@
 #include "base/status.h"
 #include "registry/descriptor.h"
 
+#include <stdlib.h>
+
 struct stitch__plugin {
   stitch__refs refs;
   atomic_bool is_orphan;
@@ -12,14 +14,34 @@ struct stitch__plugin {
   const char *path;
 };
 
+/* Registries that load one file share its static data, so they share its locks too. */
+static stitch__lock *lock_of(const stitch_handler *original) {
+  typedef struct listed {
+    const stitch_handler *handler;
+    stitch__lock lock;
+    struct listed *next;
+  } listed;
+  static listed *_Atomic all;
+  static stitch__lock all_lock;
+  stitch__lock_acquire(&all_lock);
+  listed *found = all;
+  while (found && found->handler != original)
+    found = found->next;
+  if (!found && (found = malloc(sizeof *found))) {
+    *found = (listed){original, .next = all};
+    all = found;
+  }
+  stitch__lock_release(&all_lock);
+  return found ? &found->lock : NULL;
+}
+
 static stitch_status adopt_handlers(stitch__plugin *plugin, stitch_error *error) {
-  for (const stitch_handler *const *at = plugin->descriptor.handlers; *at; at++) {
-    stitch__handler *handler = (stitch__handler *)*at;
+  for (size_t i = 0; plugin->descriptor.handlers[i]; i++) {
+    stitch__handler *handler = (stitch__handler *)plugin->descriptor.handlers[i];
     handler->plugin = plugin;
-    if (!((*at)->flags & STITCH_NOT_REENTRANT)) continue;
-    handler->lock = STITCH__ARENA_NEW(&plugin->arena, pthread_mutex_t, 1);
+    if (!(handler->descriptor.flags & STITCH_NOT_REENTRANT)) continue;
+    handler->lock = lock_of(plugin->source.descriptor->handlers[i]);
     if (!handler->lock) return STITCH__NO_MEMORY(error);
-    *handler->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
   }
   return STITCH_OK;
 }
@@ -32,9 +54,9 @@ static stitch_status load(stitch__plugin *plugin, const char *path, stitch_error
   return adopt_handlers(plugin, error);
 }
 
-stitch_status stitch__plugin_create(stitch__source source, const char *path,
-                                    const stitch_allocator *allocator, stitch__plugin **out_plugin,
-                                    stitch_error *error) {
+static stitch_status create(stitch__source source, const char *path,
+                            const stitch_allocator *allocator, stitch__plugin **out_plugin,
+                            stitch__findings *found, stitch_error *error) {
   stitch__plugin *plugin = STITCH__NEW(allocator, stitch__plugin, 1);
   if (!plugin && source.close) source.close(source.owner);
   if (!plugin) return STITCH__NO_MEMORY(error);
@@ -43,19 +65,29 @@ stitch_status stitch__plugin_create(stitch__source source, const char *path,
   plugin->arena.allocator = &plugin->allocator;
   plugin->source = source;
   stitch_status status = load(plugin, path, error);
-  if (status == STITCH_OK)
+  if (status == STITCH_OK) {
     *out_plugin = plugin;
-  else
-    stitch__plugin_release(plugin);
+    return STITCH_OK;
+  }
+  if (found && plugin->descriptor.name)
+    snprintf(found->name, sizeof found->name, "%s", plugin->descriptor.name);
+  stitch__plugin_release(plugin);
   return status;
+}
+
+stitch_status stitch__plugin_create(stitch__source source, const char *path,
+                                    const stitch_allocator *allocator, stitch__plugin **out_plugin,
+                                    stitch_error *error) {
+  return create(source, path, allocator, out_plugin, NULL, error);
 }
 
 stitch_status stitch__plugin_open(const char *path, uint64_t flags,
                                   const stitch_allocator *allocator, stitch__plugin **out_plugin,
-                                  stitch__part *out_part, stitch_error *error) {
+                                  stitch__findings *out_found, stitch_error *error) {
   stitch__source source;
-  STITCH__TRY(stitch__source_open(path, flags, allocator, &source, out_part, error));
-  return stitch__plugin_create(source, path, allocator, out_plugin, error);
+  out_found->name[0] = '\0';
+  STITCH__TRY(stitch__source_open(path, flags, allocator, &source, &out_found->part, error));
+  return create(source, path, allocator, out_plugin, out_found, error);
 }
 
 void stitch__plugin_retain(stitch__plugin *plugin) {

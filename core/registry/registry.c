@@ -2,17 +2,21 @@
 #include "base/files.h"
 #include "base/names.h"
 #include "base/status.h"
+#include "loader/library.h"
 #include "registry/guard.h"
 #include "registry/plugin.h"
 
-enum { KNOWN_FLAGS = STITCH_SCAN_GUARDED | STITCH_SCAN_ALLOW_WRITABLE };
+#include <ctype.h>
+
+enum { KNOWN_FLAGS = STITCH_SCAN_GUARDED | STITCH_SCAN_ALLOW_WRITABLE | STITCH_SCAN_LENIENT };
 
 typedef struct entry {
   stitch_file file;
   stitch__plugin *plugin; /* if it is loaded */
-  const char *name;       /* of its plugin, if that was valid */
+  const char *name;       /* of its plugin, if it told one */
   uint32_t place;         /* in the search path; STITCH__NONE for the host */
   stitch__part part;
+  bool is_misnamed;
 } entry;
 
 struct stitch_registry {
@@ -21,8 +25,8 @@ struct stitch_registry {
   stitch__arena arena;
   stitch__search search;
   entry *entries;
-  uint32_t entry_count;
-  stitch__names plugin_names; /* to the entry that claimed the name first */
+  uint32_t entry_count, first_refused; /* no entry before that one is refused */
+  stitch__names plugin_names;          /* to the entry that claimed the name first */
   const stitch__handler **handlers;
   stitch__names handler_names;
 };
@@ -40,6 +44,7 @@ static stitch_status set_aside(entry *e, stitch_file_state state, const char *re
 
 static stitch_status refuse(stitch_registry *registry, entry *e, const char *reason,
                             stitch_error *error) {
+  registry->first_refused = STITCH__MIN(registry->first_refused, (uint32_t)(e - registry->entries));
   return set_aside(e, STITCH_FILE_REFUSED, stitch__arena_string(&registry->arena, reason), error);
 }
 
@@ -67,12 +72,41 @@ static stitch_status settle_clash(stitch_registry *registry, entry *first, entry
   return set_aside(later, state, stitch__arena_string(&registry->arena, why.message), error);
 }
 
+/* What a file's name suggests that its plugin is called: "acme" for libacme-2.0.so. */
+static bool suggests(const char *path, const char *plugin) {
+  const char *name = basename(path);
+  size_t length = strlen(plugin);
+  if (!strncmp(name, "lib", strlen("lib")) && strncmp(name, plugin, length) != 0)
+    name += strlen("lib");
+  if (strncmp(name, plugin, length) != 0) return false;
+  return name[length] == '.' || (name[length] == '-' && isdigit((unsigned char)name[length + 1]));
+}
+
+/* A failed upgrade must be an error, and not the old release from further on. */
+static bool hides(const entry *refused, const entry *later) {
+  if (refused->file.state != STITCH_FILE_REFUSED || refused->place == later->place ||
+      refused->is_misnamed)
+    return false;
+  if (refused->name) return !strcmp(refused->name, later->name);
+  if (!strcmp(basename(refused->file.path), basename(later->file.path))) return true;
+  return refused->part.role != STITCH__IS_PART && suggests(refused->file.path, later->name);
+}
+
 static stitch_status claim_name(stitch_registry *registry, entry *e, stitch_error *error) {
   e->file.plugin = stitch__plugin_descriptor(e->plugin);
   e->name = stitch__arena_string(&registry->arena, e->file.plugin->name);
   if (!e->name) return STITCH__NO_MEMORY(error);
   uint32_t first = stitch__names_find(&registry->plugin_names, e->name);
   if (first != STITCH__NONE) return settle_clash(registry, &registry->entries[first], e, error);
+  for (uint32_t i = registry->first_refused; i < registry->entry_count; i++) {
+    const entry *earlier = &registry->entries[i];
+    if (!hides(earlier, e)) continue;
+    stitch_error why;
+    stitch__set_message(&why, "%s comes first, and was refused: %s", earlier->file.path,
+                        earlier->file.reason);
+    return set_aside(e, STITCH_FILE_SHADOWED, stitch__arena_string(&registry->arena, why.message),
+                     error);
+  }
   stitch__names_set(&registry->plugin_names, e->name, (uint32_t)(e - registry->entries));
   return STITCH_OK;
 }
@@ -112,21 +146,25 @@ static stitch_status add_file(stitch_registry *registry, stitch__guard *guard, s
                               stitch_error *error) {
   const stitch__candidate *candidate = &registry->search.candidates.items[index];
   entry *e = add_entry(registry, candidate->path, candidate->place);
+  e->is_misnamed = candidate->is_misnamed;
   if (candidate->refusal) return refuse(registry, e, candidate->refusal, error);
   stitch_error why;
   if (registry->options.flags & STITCH_SCAN_GUARDED) {
     STITCH__TRY(stitch__guard_try(guard, index, &why, error));
     if (why.message[0]) return refuse(registry, e, why.message, error);
   }
+  stitch__findings found;
   stitch_status status = stitch__plugin_open(
-      candidate->path, candidate->flags, &registry->options.allocator, &e->plugin, &e->part, &why);
-  if (status == STITCH_OUT_OF_MEMORY) return STITCH__NO_MEMORY(error);
-  if (status != STITCH_OK) return refuse(registry, e, why.message, error);
-  return claim_name(registry, e, error);
+      candidate->path, candidate->flags, &registry->options.allocator, &e->plugin, &found, &why);
+  e->part = found.part;
+  if (status == STITCH_OK) return claim_name(registry, e, error);
+  if (*found.name) e->name = stitch__arena_string(&registry->arena, found.name);
+  if (status == STITCH_OUT_OF_MEMORY || (*found.name && !e->name)) return STITCH__NO_MEMORY(error);
+  return refuse(registry, e, why.message, error);
 }
 
 static stitch_status add_files(stitch_registry *registry, stitch_error *error) {
-  stitch__guard guard = {&registry->search};
+  stitch__guard guard = {&registry->search, registry->options.flags & STITCH_SCAN_LENIENT};
   stitch_status status = STITCH_OK;
   for (size_t i = 0; i < registry->search.candidates.count && status == STITCH_OK; i++)
     status = add_file(registry, &guard, i, error);
@@ -134,7 +172,14 @@ static stitch_status add_files(stitch_registry *registry, stitch_error *error) {
   return status;
 }
 
-static bool is_part_of_another(const stitch_registry *registry, stitch__part part) {
+static bool is_part_of_another(const stitch_registry *registry, const entry *e) {
+  stitch__part part = e->part;
+  struct stat file;
+  bool is_mere = e->is_misnamed || part.role == STITCH__IS_PART;
+  bool was_named = is_mere && e->file.path == registry->search.places.items[e->place];
+  if (is_mere && !was_named && !stat(e->file.path, &file) &&
+      (!S_ISREG(file.st_mode) || stitch__library_is_known(&file)))
+    return true;
   for (uint32_t i = 0; part.role == STITCH__IS_PART && i < registry->entry_count; i++) {
     const stitch__part *other = &registry->entries[i].part;
     if (other->role == STITCH__HAS_PART && other->device == part.device &&
@@ -144,11 +189,11 @@ static bool is_part_of_another(const stitch_registry *registry, stitch__part par
   return false;
 }
 
-/* The library of a manifest is reported with that manifest, and not as a file of its own. */
+/* A library that a plugin or a manifest uses is not reported as a file of its own. */
 static void drop_parts(stitch_registry *registry) {
   uint32_t kept = 0;
   for (uint32_t i = 0; i < registry->entry_count; i++)
-    if (!is_part_of_another(registry, registry->entries[i].part))
+    if (!is_part_of_another(registry, &registry->entries[i]))
       registry->entries[kept++] = registry->entries[i];
   registry->entry_count = kept;
 }
@@ -175,8 +220,9 @@ static stitch_status index_handlers(stitch_registry *registry, stitch_error *err
 
 static stitch_status scan(stitch_registry *registry, const stitch_registry_options *given,
                           stitch_error *error) {
-  STITCH__TRY(
-      stitch__search_run(&registry->search, &registry->arena, given->paths, given->flags, error));
+  STITCH__TRY(stitch__search_run(&registry->search, &registry->arena, given->paths,
+                                 given->flags | stitch__library_flags(), error));
+  registry->first_refused = STITCH__NONE;
   size_t count = STITCH__LENGTH(given->plugins) + STITCH__LENGTH(given->xla_libraries) +
                  registry->search.candidates.count;
   registry->entries = STITCH__ARENA_NEW(&registry->arena, entry, count);
@@ -198,12 +244,7 @@ stitch_status stitch_registry_open(const stitch_registry_options *options,
                                    stitch_registry **out_registry, stitch_error *error) {
   STITCH__REQUIRE(out_registry, error);
   stitch_registry_options known;
-  stitch__read_sized(&known, sizeof known, options);
-  if (options && options->size < sizeof options->size)
-    return STITCH__FAIL(
-        error, STITCH_INVALID_ARGUMENT,
-        "the `size` of the options is %zu, expected sizeof(stitch_registry_options)",
-        options->size);
+  STITCH__TRY(stitch__read_options(&known, sizeof known, options, error));
   if (known.flags & ~(uint64_t)KNOWN_FLAGS)
     return STITCH__FAIL(error, STITCH_UNSUPPORTED, "the registry flags 0x%llx are unknown",
                         (unsigned long long)(known.flags & ~(uint64_t)KNOWN_FLAGS));
@@ -269,7 +310,7 @@ static void explain_absence(const stitch_registry *registry, const char *handler
   for (uint32_t i = registry->entry_count; i-- > 0;) {
     const entry *e = &registry->entries[i];
     /* A mere library may be that of a manifest which could not be read, so it comes last. */
-    bool is_mere = e->part.role == STITCH__IS_PART;
+    bool is_mere = e->is_misnamed || e->part.role == STITCH__IS_PART;
     if (e->file.state == STITCH_FILE_REFUSED && !(is_mere && refused)) refused = e;
     if (e->file.state == STITCH_FILE_DUPLICATE || !may_hold(e, handler)) continue;
     if (!(is_mere && suspect)) *(e->plugin ? &loaded : &suspect) = e;

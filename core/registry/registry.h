@@ -2,11 +2,9 @@
 #ifndef STITCH_REGISTRY_REGISTRY_H
 #define STITCH_REGISTRY_REGISTRY_H
 
-#include "base/base.h"
+#include "base/lock.h"
 
-#include <pthread.h>
-
-/* A loaded plugin. Its code stays loaded, and its descriptor valid, until the last release. */
+/* A loaded plugin. Its descriptor is valid until the last release. */
 typedef struct stitch__plugin stitch__plugin;
 
 void stitch__plugin_retain(stitch__plugin *plugin);
@@ -22,16 +20,16 @@ typedef struct stitch__handler {
   stitch__plugin *plugin;
   uint32_t operand_count, result_count, attr_count; /* as declared, a variadic tail counting as 1 */
   const uint32_t *reuses; /* for each declared result: an operand's index, or STITCH__NONE */
-  pthread_mutex_t *lock;  /* NULL unless it is not reentrant */
+  stitch__lock *lock;     /* NULL unless it is not reentrant */
 } stitch__handler;
 
 /* Every hook runs between these two. */
 static inline void stitch__handler_enter(const stitch__handler *handler) {
-  if (handler->lock) pthread_mutex_lock(handler->lock);
+  if (handler->lock) stitch__lock_acquire(handler->lock);
 }
 
 static inline void stitch__handler_leave(const stitch__handler *handler) {
-  if (handler->lock) pthread_mutex_unlock(handler->lock);
+  if (handler->lock) stitch__lock_release(handler->lock);
 }
 
 void stitch__registry_retain(stitch_registry *registry);

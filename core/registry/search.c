@@ -57,9 +57,14 @@ static stitch_status read_directory(stitch__search *search, stitch__arena *arena
     errno = 0;
     const struct dirent *entry = readdir(directory);
     if (!entry) return errno ? stitch__file_failed("list", place, error) : STITCH_OK;
-    if (!stitch__source_is_candidate(entry->d_name)) continue;
-    each.path = stitch__arena_format(arena, "%s%s%s", place, slash, entry->d_name);
-    STITCH__TRY(add_candidate(search, arena, each, error));
+    stitch__candidate file = each;
+    file.is_misnamed = !stitch__source_is_candidate(entry->d_name);
+    if (file.is_misnamed && !stitch__source_resembles(entry->d_name)) continue;
+    if (file.is_misnamed)
+      file.refusal =
+          "its name does not end in .so or .xla.json; to load it, rename it or link to it";
+    file.path = stitch__arena_format(arena, "%s%s%s", place, slash, entry->d_name);
+    STITCH__TRY(add_candidate(search, arena, file, error));
   }
 }
 

@@ -9,6 +9,7 @@ typedef struct stitch__candidate {
   const char *refusal; /* NULL, or why it is not even tried */
   uint64_t flags;      /* to open it with */
   uint32_t place;      /* its index in the search path */
+  bool is_misnamed;    /* it only resembles a plugin's file */
 } stitch__candidate;
 
 typedef struct stitch__search {

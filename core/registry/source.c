@@ -1,7 +1,11 @@
 #include "registry/source.h"
-#include "base/library.h"
 #include "base/status.h"
+#include "loader/library.h"
 #include "xla/adapter.h"
+
+#include <dlfcn.h>
+#include <strings.h>
+#include <unistd.h>
 
 #define ENTRY_SYMBOL "stitch_plugin_entry"
 
@@ -15,17 +19,17 @@ typedef struct request {
 static stitch_status open_shared_library(const request *wanted, stitch__source *out_source,
                                          stitch_error *error) {
   void *library;
-  STITCH__TRY(stitch__library_open(&wanted->file, &library, error));
-  const stitch_plugin *const *entry = stitch__library_symbol(library, ENTRY_SYMBOL);
+  STITCH__TRY(stitch__library_open(&wanted->file, ENTRY_SYMBOL, wanted->flags, wanted->allocator,
+                                   &library, error));
+  const stitch_plugin *const *entry = library ? dlsym(library, ENTRY_SYMBOL) : NULL;
   if (!entry) {
-    stitch__library_close(library);
     const struct stat *file = &wanted->file.status;
     *wanted->part = (stitch__part){STITCH__IS_PART, file->st_dev, file->st_ino};
     return STITCH__FAIL(error, STITCH_NOT_FOUND,
                         "it is no plugin: it does not export " ENTRY_SYMBOL
                         ", which STITCH_EXPORT_PLUGIN defines, and no .xla.json file names it");
   }
-  *out_source = (stitch__source){*entry, library, stitch__library_close};
+  *out_source = (stitch__source){*entry};
   return STITCH_OK;
 }
 
@@ -75,12 +79,24 @@ bool stitch__source_is_candidate(const char *name) {
   return name[0] != '.' && kind_of(name);
 }
 
+bool stitch__source_resembles(const char *name) {
+  for (size_t i = 0; name[0] != '.' && i < STITCH__COUNT(kinds); i++)
+    for (const char *at = name; (at = strcasestr(at, kinds[i].suffix));) {
+      at += strlen(kinds[i].suffix);
+      if (!*at || strchr(". ", *at)) return true;
+    }
+  const char *suffix = name[0] == '.' ? NULL : strrchr(name, '.');
+  return suffix && (!strcasecmp(suffix, ".dylib") || !strcasecmp(suffix, ".dll"));
+}
+
 stitch_status stitch__source_open(const char *path, uint64_t flags,
                                   const stitch_allocator *allocator, stitch__source *out_source,
                                   stitch__part *out_part, stitch_error *error) {
   *out_part = (stitch__part){STITCH__NO_PART};
   request wanted = {.flags = flags & ~STITCH__DIRECTORY_CHECKED, allocator, out_part};
-  STITCH__TRY(stitch__file_locate(path, flags, &wanted.file, error));
+  STITCH__TRY(stitch__file_open(path, flags, &wanted.file, error));
   const struct kind *kind = kind_of(path);
-  return (kind ? kind->open : open_shared_library)(&wanted, out_source, error);
+  stitch_status status = (kind ? kind->open : open_shared_library)(&wanted, out_source, error);
+  close(wanted.file.descriptor);
+  return status;
 }

@@ -26,6 +26,8 @@ typedef struct stitch__part {
 
 /* True if a scan of a directory takes a file of this name. */
 bool stitch__source_is_candidate(const char *name);
+/* True if its user may have meant a scan to take it. */
+bool stitch__source_resembles(const char *name);
 /* A file of no known suffix counts as a shared library. `flags` are those of the scan. `out_part`
  * is filled whatever the result. */
 stitch_status stitch__source_open(const char *path, uint64_t flags,

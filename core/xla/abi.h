@@ -8,7 +8,7 @@
 #include <stitch/plugin.h>
 #include <string.h>
 
-enum { XLA_MAJOR = 0, XLA_OLDEST_MINOR = 1, XLA_NEWEST_MINOR = 5 };
+enum { XLA_MAJOR = 0, XLA_OLDEST_MINOR = 1, XLA_NEWEST_MINOR = 6 };
 
 typedef struct xla_error xla_error; /* NULL is success; whoever receives one destroys it */
 typedef struct xla_context xla_context;

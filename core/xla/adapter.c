@@ -1,8 +1,10 @@
 #include "xla/adapter.h"
-#include "base/library.h"
 #include "base/text.h"
+#include "loader/library.h"
 #include "xla/services.h"
 #include "xla/site.h"
+
+#include <unistd.h>
 
 struct stitch__xla_adapter {
   stitch_allocator allocator;
@@ -170,10 +172,12 @@ static stitch_status load_library(stitch__xla_adapter *adapter, const char *mani
       stitch__arena_format(&adapter->arena, "%.*s%s", directory, manifest_path, name);
   if (!path) return STITCH__NO_MEMORY(error);
   stitch__located file;
-  stitch_status status = stitch__file_locate(path, flags, &file, error);
+  stitch_status status = stitch__file_open(path, flags, &file, error);
   if (status == STITCH_OK) {
     *out_library = file.status;
-    status = stitch__library_open(&file, &adapter->library, error);
+    status =
+        stitch__library_open(&file, NULL, flags, &adapter->allocator, &adapter->library, error);
+    close(file.descriptor);
   }
   if (status != STITCH_OK) stitch__prefix(error, "its library \"%.200s\"", name);
   return status;
@@ -195,9 +199,8 @@ stitch_status stitch__xla_open_linked(const stitch_xla_library *library,
                                       const stitch_allocator *allocator,
                                       stitch__xla_adapter **out_adapter, stitch_error *error) {
   stitch_xla_library known;
-  stitch__read_sized(&known, sizeof known, library);
-  if (!known.manifest)
-    return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "it has no `manifest`, or no `size`");
+  STITCH__TRY(stitch__read_options(&known, sizeof known, library, error));
+  if (!known.manifest) return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "it has no `manifest`");
   stitch__xla_adapter *adapter = create(allocator);
   if (!adapter) return STITCH__NO_MEMORY(error);
   adapter->symbols = known.symbols;
@@ -214,7 +217,6 @@ const stitch_plugin *stitch__xla_descriptor(const stitch__xla_adapter *adapter) 
 void stitch__xla_close(void *adapter) {
   stitch__xla_adapter *old = adapter;
   stitch_allocator allocator = old->allocator;
-  if (old->library) stitch__library_close(old->library);
   stitch__arena_free(&old->arena);
   stitch__free(&allocator, old);
 }

@@ -33,12 +33,8 @@ stitch_status stitch__xla_device_open(const stitch_allocator *allocator,
   bool is_cuda = info->device.device_type == kDLCUDA;
   /* On CUDA, only the thread that runs the hook has the context. */
   int32_t threads = is_cuda ? 1 : STITCH__MAX(info->threads, 1);
-  *device = (stitch__xla_device){allocator,
-                                 is_cuda,
-                                 info->device.device_id,
-                                 threads,
-                                 stitch__xla_workers_create(allocator, (size_t)threads - 1),
-                                 PTHREAD_MUTEX_INITIALIZER};
+  *device = (stitch__xla_device){allocator, is_cuda, info->device.device_id, threads,
+                                 stitch__xla_workers_create(allocator, (size_t)threads - 1)};
   stitch_status status = device->workers ? STITCH_OK : STITCH__NO_MEMORY(error);
   if (status == STITCH_OK && is_cuda) status = find_driver(device, info, error);
   if (status == STITCH_OK)
@@ -136,22 +132,22 @@ stitch_status stitch__xla_scratch_take(stitch__xla_device *device, stitch__xla_s
   alignment = STITCH__MAX(alignment, (size_t)STITCH__BUFFER_ALIGNMENT);
   bytes = STITCH__MAX(bytes, (size_t)1) + alignment - STITCH__BUFFER_ALIGNMENT;
   block *found;
-  pthread_mutex_lock(&device->scratch_lock);
+  stitch__lock_acquire(&device->scratch_lock);
   stitch_status status = find_block(device, scratch, bytes, &found, error);
   if (status == STITCH_OK)
     *out_memory = found->lent = (void *)stitch__align_up((uintptr_t)found->memory, alignment);
-  pthread_mutex_unlock(&device->scratch_lock);
+  stitch__lock_release(&device->scratch_lock);
   return status;
 }
 
 bool stitch__xla_scratch_return(stitch__xla_device *device, stitch__xla_scratch *scratch,
                                 void *memory) {
-  pthread_mutex_lock(&device->scratch_lock);
+  stitch__lock_acquire(&device->scratch_lock);
   block *found = scratch->blocks;
   while (found && found->lent != memory)
     found = found->next;
   if (found) found->lent = NULL;
-  pthread_mutex_unlock(&device->scratch_lock);
+  stitch__lock_release(&device->scratch_lock);
   return found != NULL;
 }
 

@@ -3,16 +3,15 @@
 #ifndef STITCH_XLA_DEVICE_H
 #define STITCH_XLA_DEVICE_H
 
+#include "base/lock.h"
 #include "xla/workers.h"
-
-#include <pthread.h>
 
 typedef struct stitch__xla_device {
   const stitch_allocator *allocator;
   bool is_cuda;
   int32_t ordinal, threads;
   stitch__xla_workers *workers;
-  pthread_mutex_t scratch_lock;
+  stitch__lock scratch_lock;
   /* Declared here, since this folder is also built without the toolkit. */
   struct {
     int (*allocate)(unsigned long long *out_address, size_t bytes);

@@ -7,10 +7,12 @@
  * not know counts as zero. Whoever fills one sets `size` to its sizeof, as the macros at the end of
  * this file do. Lists of such structs are NULL-terminated lists of pointers, and NULL is an empty
  * list. The other structs are plain values that never change. Where a descriptor allows any dtype,
- * that means those of the header that the plugin was built with.
+ * that means those of the header that the plugin was built with. A host refuses a flag that it
+ * lacks.
  *
- * Lifetimes. A descriptor, and all that it points to, lives as long as the plugin is loaded. What a
- * hook is given belongs to the host and is valid until the hook returns.
+ * Lifetimes. A descriptor, and all that it points to, lives as long as the plugin is loaded, which
+ * for a file is as long as the process. What a hook is given belongs to the host and is valid until
+ * the hook returns.
  *
  * Threads. A hook may run on any thread. The hooks of one call site never overlap; those of
  * different sites may, unless the handler is STITCH_NOT_REENTRANT. On CUDA, the device's context is
@@ -449,7 +451,7 @@ typedef struct stitch_handler {
   const stitch_impl *cpu;
   const stitch_impl *cuda;
   uint64_t flags;
-  /* The handler of the same plugin that takes the operands, the results and a cotangent of each
+  /* The handler, of any plugin, that takes the operands, the results and a cotangent of each
    * result, with the same attributes, and returns a cotangent of each differentiable operand. */
   const char *gradient;
   stitch_batching batching;

@@ -43,6 +43,8 @@ enum {
   STITCH_SCAN_GUARDED = 1 << 0,
   /* Accepts files and directories that any user can write to. */
   STITCH_SCAN_ALLOW_WRITABLE = 1 << 1,
+  /* With STITCH_SCAN_GUARDED: a file may print while it loads, and may take a minute. */
+  STITCH_SCAN_LENIENT = 1 << 2,
 };
 
 typedef struct stitch_symbol {
@@ -75,8 +77,8 @@ typedef struct stitch_registry_options {
 } stitch_registry_options;
 
 /* A registry never changes. To scan again, open another: it gets the files as they are now, while
- * executables of the old one keep the old code. A refused file is no failure, but a path that the
- * host named and that does not exist is. */
+ * executables of the old one keep the old code, which is never unloaded. A refused file is no
+ * failure, but a path that the host named and that does not exist is. */
 stitch_status stitch_registry_open(const stitch_registry_options *options,
                                    stitch_registry **out_registry, stitch_error *error);
 void stitch_registry_release(stitch_registry *registry);
@@ -84,7 +86,7 @@ void stitch_registry_release(stitch_registry *registry);
 typedef enum stitch_file_state {
   STITCH_FILE_LOADED,
   STITCH_FILE_DUPLICATE, /* a link to, or a copy of, a file that is loaded */
-  STITCH_FILE_SHADOWED,  /* a plugin of its name was found earlier */
+  STITCH_FILE_SHADOWED,  /* a plugin of its name was found earlier, or refused */
   STITCH_FILE_REFUSED
 } stitch_file_state;
 

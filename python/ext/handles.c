@@ -49,9 +49,9 @@ static const void **pointers_of(PyObject *tuple, const void *(*convert)(PyObject
 
 static PyObject *open_registry(PyObject *Py_UNUSED(module), PyObject *args) {
   PyObject *path_tuple, *plugin_tuple, *xla_tuple;
-  int guarded, allow_writable;
-  if (!PyArg_ParseTuple(args, "O!O!O!pp", &PyTuple_Type, &path_tuple, &PyTuple_Type, &plugin_tuple,
-                        &PyTuple_Type, &xla_tuple, &guarded, &allow_writable))
+  int guarded, lenient, allow_writable;
+  if (!PyArg_ParseTuple(args, "O!O!O!ppp", &PyTuple_Type, &path_tuple, &PyTuple_Type, &plugin_tuple,
+                        &PyTuple_Type, &xla_tuple, &guarded, &lenient, &allow_writable))
     return NULL;
   const void **paths = pointers_of(path_tuple, path_of);
   const void **plugins = paths ? pointers_of(plugin_tuple, plugin_of) : NULL;
@@ -60,7 +60,8 @@ static PyObject *open_registry(PyObject *Py_UNUSED(module), PyObject *args) {
   if (xla) {
     stitch_registry_options options = {
         sizeof options, (const char *const *)paths, (const stitch_plugin *const *)plugins,
-        (guarded ? STITCH_SCAN_GUARDED : 0) | (allow_writable ? STITCH_SCAN_ALLOW_WRITABLE : 0),
+        (guarded ? STITCH_SCAN_GUARDED : 0) | (lenient ? STITCH_SCAN_LENIENT : 0) |
+            (allow_writable ? STITCH_SCAN_ALLOW_WRITABLE : 0),
         .xla_libraries = (const stitch_xla_library *const *)xla};
     stitch_registry *registry;
     stitch_error error;

@@ -16,6 +16,7 @@ def open_registry(
     plugins: tuple[_Capsule, ...],
     xla_addresses: tuple[int, ...],
     guarded: bool,
+    lenient: bool,
     allow_writable: bool,
     /,
 ) -> _Capsule: ...

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import threading
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -13,6 +12,7 @@ from ._callable import called_directly, describe_signature, signature_property
 from ._draft import Draft
 from ._handler import Handler
 from ._hooks import refuse_keyword
+from ._locks import ModuleLock
 from ._program import Program
 from ._registry import Registry, registry_or_default
 from ._scope import current_metadata, current_trace, merge_pairs, pair_texts
@@ -30,12 +30,12 @@ _K = TypeVar("_K")
 _V = TypeVar("_V")
 
 _MOST_REMEMBERED = 256
-_remember_lock = threading.RLock()
+_remember_lock = ModuleLock()
 
 
 def remember(cache: dict[_K, _V], key: _K, value: _V) -> _V:
     """Adds to a cache, which forgets its oldest entry once it is full."""
-    with _remember_lock:
+    with _remember_lock():
         if len(cache) >= _MOST_REMEMBERED:
             del cache[next(iter(cache))]
         return cache.setdefault(key, value)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any, Self
 
 from . import _core
 from ._handler import Handler
+from ._locks import ModuleLock
 from .errors import InvalidArgumentError, MissingFileError, NotFoundError, TypeMismatchError
 
 StrPath = str | os.PathLike[str]
@@ -84,8 +84,9 @@ class Registry:
     """The plugins in `paths`, which are directories or files, and then in `search_path()`.
 
     With `search=False`, only `paths` count. `linked` has capsules named `stitch_plugin`, and each
-    `stitch_ffi.xla.Library`; they come before all files. With `guarded`, each file is first tried
-    in a child process. A registry never changes: to scan again, make another.
+    `stitch_ffi.xla.Library`; they come before all files. Each file is first tried in a child
+    process, unless `guarded` is False; if it is True, a file that prints or is slow is refused
+    too. A registry never changes: to scan again, make another.
     """
 
     def __init__(
@@ -94,7 +95,7 @@ class Registry:
         *,
         search: bool = True,
         linked: Iterable[object] = (),
-        guarded: bool = False,
+        guarded: bool | None = None,
         allow_writable: bool = False,
     ) -> None:
         named = [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
@@ -107,9 +108,11 @@ class Registry:
                 raise TypeMismatchError(
                     f"linked has {each!r}, expected a capsule named stitch_plugin or an xla.Library"
                 )
+        lenient = guarded is None
         with expecting_files(*places):
+            encoded = tuple(map(encode_path, places))
             self.handle = _core.open_registry(
-                tuple(map(encode_path, places)), plugins, xla, guarded, allow_writable
+                encoded, plugins, xla, bool(guarded or lenient), lenient, allow_writable
             )
         self._handlers: dict[str, Handler] = {}
         options: dict[str, Any] = {"guarded": guarded, "allow_writable": allow_writable}
@@ -157,12 +160,12 @@ class Registry:
 
 
 _default: list[Registry] = []
-_default_lock = threading.RLock()
+_default_lock = ModuleLock()
 
 
 def default_registry() -> Registry:
     """The registry that is used where none is named. The first call scans."""
-    with _default_lock:
+    with _default_lock():
         if not _default:
             _default.append(Registry())
         return _default[0]
@@ -180,5 +183,5 @@ def registry_or_default(registry: Registry | None) -> Registry:
 
 def set_default_registry(registry: Registry) -> None:
     """Functions and programs that exist already keep the registry that they have."""
-    with _default_lock:
+    with _default_lock():
         _default[:] = [_checked(registry)]

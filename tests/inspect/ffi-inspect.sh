@@ -55,7 +55,6 @@ test_lists_plugins_and_handlers() {
   STITCH_PLUGIN_PATH=$bundled:nowhere:$STITCH_PLUGIN_PATH exits 0 inspect
   row "nowhere \(absent\)" "ways 2.5 6 .*/ways.so Every way in." "math .*/math.so.*" \
     "ways.recorded 1 record record" "ways.captured 1 - execute, capturable" "nn.rms_norm .*"
-  lacks stdout Warnings
   lacks stdout $'\033'
   equal "$(cat stderr)" ""
 }
@@ -101,17 +100,6 @@ test_refuses_a_writable_plugin_unless_allowed() {
   report 'r["files"][0]["state"] == "refused" and r["plugins"] == []'
   exits 0 inspect open.so --allow-writable
   row "open.value .*"
-}
-
-test_warns_of_stray_symbols_and_of_plugins_that_cannot_be_unloaded() {
-  actor stray.so stray
-  exits 0 inspect stray.so
-  holds stdout "1 stray symbol (actor_value)"
-  lacks stdout "unloaded"
-  exits 0 inspect "$built/inspect/unique.so"
-  holds stdout "cannot be unloaded" "shared_counter"
-  exits 0 inspect "$built/inspect/nodelete.so" --json
-  report '[w["kind"] for w in r["plugins"][0]["warnings"]] == ["not_unloadable"]'
 }
 
 test_shows_one_handler_in_full() {

@@ -154,6 +154,8 @@ Test(descriptor, a_newer_plugin_loads_unless_it_needs_a_newer_host) {
   grown.known.batching = 77;
   plugin.handlers = STITCH_HANDLERS(&grown.known);
   plugin.abi_version = STITCH_ABI_VERSION + 1;
+  FAILS(read_plugin(), STITCH_INCOMPATIBLE, "0x100000", "newer Stitch");
+  grown.known.flags = STITCH_SIDE_EFFECTS;
   OK(read_plugin());
   const stitch__handler *h = (const stitch__handler *)copy.handlers[0];
   cr_assert(h->descriptor.size == sizeof h->descriptor && !h->plugin && !h->lock);
@@ -163,7 +165,7 @@ Test(descriptor, a_newer_plugin_loads_unless_it_needs_a_newer_host) {
   FAILS(read_plugin(), STITCH_INCOMPATIBLE, "version 7", "version 1");
 }
 
-Test(descriptor, only_a_handler_that_is_not_reentrant_gets_a_lock) {
+Test(descriptor, a_handler_that_is_not_reentrant_has_one_lock_in_all_registries) {
   other.flags = STITCH_NOT_REENTRANT;
   stitch_registry *registry;
   stitch_registry_options options = {sizeof options, STITCH_NAMES(NULL),
@@ -171,8 +173,11 @@ Test(descriptor, only_a_handler_that_is_not_reentrant_gets_a_lock) {
   OK(stitch_registry_open(&options, &registry, &last_error));
   cr_assert_null(stitch__registry_handler(registry, "p.f")->lock);
   const stitch__handler *g = stitch__registry_handler(registry, "p.g");
+  stitch_registry *second;
+  OK(stitch_registry_open(&options, &second, &last_error));
   stitch__handler_enter(g);
-  cr_assert_neq(pthread_mutex_trylock(g->lock), 0);
+  cr_assert_neq(*stitch__registry_handler(second, "p.g")->lock, 0);
   stitch__handler_leave(g);
+  stitch_registry_release(second);
   stitch_registry_release(registry);
 }

@@ -48,6 +48,15 @@ Test(guard, names_each_harmful_plugin_and_loads_the_rest) {
   stitch_registry_release(registry);
 }
 
+Test(guard, a_lenient_scan_lets_a_plugin_print_but_not_crash) {
+  put_actor("a/1.so", "one warns");
+  put_actor("a/2.so", "two crashes");
+  stitch_registry *registry = SCAN(STITCH_SCAN_GUARDED | STITCH_SCAN_LENIENT, "a");
+  EXPECT_LOADED(registry, 0, "a/1.so");
+  EXPECT_FILE(registry, 1, "a/2.so", REFUSED, "signal 11");
+  stitch_registry_release(registry);
+}
+
 Test(guard, gives_up_on_a_plugin_that_hangs) {
   setenv("STITCH_SCAN_TIMEOUT_MS", "1000", 1);
   put_actor("a/1.so", "one hangs");
@@ -60,9 +69,10 @@ Test(guard, gives_up_on_a_plugin_that_hangs) {
   stitch_registry_release(registry);
 }
 
-static int forks;
+static volatile sig_atomic_t forks;
 
-static void count_fork(void) {
+static void count_fork(int number) {
+  (void)number;
   forks++;
 }
 
@@ -70,7 +80,7 @@ Test(guard, one_child_tries_many_files) {
   for (const char *const *name = STITCH_NAMES("a/1.so", "a/2.so", "b/3.so", "b/4.so"); *name;
        name++)
     put_actor(*name, (char[]){(*name)[2], '\0'});
-  pthread_atfork(count_fork, NULL, NULL);
+  signal(SIGCHLD, count_fork);
   /* A child that a busy machine starts late is replaced, so take the best of a few scans. */
   for (int attempt = 0; attempt < 10 && forks != 1; attempt++) {
     forks = 0;
@@ -93,6 +103,9 @@ Test(guard, the_child_runs_no_handler_of_the_host_and_flushes_none_of_its_files)
   put_actor("a/3.so", "three");
   FILE *file = fopen("buffered", "w");
   cr_assert(file && fputs("once", file) >= 0 && !atexit(leave_a_mark));
+#if __GLIBC_PREREQ(2, 34)
+  pthread_atfork(leave_a_mark, NULL, NULL);
+#endif
   signal(SIGSEGV, on_crash);
   fputs("# ", stdout);
   stitch_registry *registry = SCAN(STITCH_SCAN_GUARDED, "a");

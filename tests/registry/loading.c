@@ -1,4 +1,4 @@
-/* Loading, refusing, replacing and unloading plugin files. */
+/* Loading, refusing, and replacing plugin files. */
 #include "registry/registry.h"
 #include "tests/registry/stage.h"
 
@@ -32,9 +32,8 @@ Test(loading, refuses_each_bad_file_with_its_reason_and_goes_on) {
   EXPECT_FILE(registry, 6, "a/7.so", REFUSED, "link");
   EXPECT_LOADED(registry, 7, "a/8.so");
   cr_assert_eq(logged, 7);
-  cr_assert(!is_mapped("a/1.so") && !is_mapped("a/3.so"));
+  cr_assert(is_loaded("a/8.so") && !is_loaded("a/3.so"));
   stitch_registry_release(registry);
-  cr_assert_not(is_mapped("a/8.so"));
 }
 
 Test(loading, plugins_that_export_one_symbol_each_call_their_own) {
@@ -76,7 +75,6 @@ Test(loading, a_rescan_gets_the_file_that_replaced_a_loaded_one) {
     cr_assert_str_eq(value_of(handler_of(registries[i], "p.value")), strrchr(scripts[i], ' ') + 1);
     stitch_registry_release(registries[i]);
   }
-  cr_assert_not(is_mapped("a/p.so"));
 }
 
 /* It outlives its registry and its program. */
@@ -104,7 +102,6 @@ Test(loading, live_executables_keep_the_code_that_was_replaced) {
   stitch_executable_release(before);
   stitch_executable_release(after);
   stitch_device_release(device);
-  cr_assert_not(is_mapped("a/p.so"));
 }
 
 Test(loading, origin_is_the_real_files_directory_also_after_a_replacement) {
@@ -121,6 +118,51 @@ Test(loading, origin_is_the_real_files_directory_also_after_a_replacement) {
   stitch_registry_release(before);
 }
 
+Test(loading, a_refused_file_hides_the_older_release_further_on) {
+  put_text("a/one.so", "damaged");
+  put_actor("b/one.so", "first");
+  put_text("a/libtwo-2.0.so", "damaged");
+  put_actor("b/other.so", "two");
+  put_actor("a/x.so", "three future");
+  put_actor("b/y.so", "three");
+  stitch_registry *registry = SCAN(0, "a", "b");
+  EXPECT_FILE(registry, 3, "b/one.so", SHADOWED, "a/one.so", "ELF");
+  EXPECT_FILE(registry, 4, "b/other.so", SHADOWED, "a/libtwo-2.0.so");
+  EXPECT_FILE(registry, 5, "b/y.so", SHADOWED, "a/x.so", "version 99");
+  const stitch_handler *handler;
+  FAILS(stitch_registry_find(registry, "first.value", &handler, &last_error), STITCH_NOT_FOUND,
+        "a/one.so", "ELF");
+  stitch_registry_release(registry);
+}
+
+Test(loading, a_mere_library_a_backup_and_another_plugin_hide_nothing) {
+  put_fixture("a/libp.so", "libneeded.so", NULL, NULL);
+  put_actor("a/p.so.bak", "p");
+  put_text("a/p2.so", "damaged");
+  put_actor("b/p.so", "p");
+  stitch_registry *registry = SCAN(0, "a", "b");
+  EXPECT_LOADED(registry, 3, "b/p.so");
+  stitch_registry_release(registry);
+}
+
+Test(loading, lists_a_file_that_only_resembles_a_plugin_unless_it_is_in_use) {
+  const char *const *names = STITCH_NAMES("a/A.SO", "a/b.xla.json.txt", "a/c.dylib", "a/libd.so.1");
+  for (const char *const *name = names; *name; name++)
+    put_actor(*name, "d");
+  put_text("a/notes.source", "no plugin");
+  put_actor("a/libe.so.1.0", "e");
+  cr_assert(!symlink("libe.so.1.0", "a/libe.so") && !mkdir("a/libe.so.d", 0755));
+  stitch_registry *registry = SCAN(0, "a");
+  for (size_t i = 0; names[i]; i++)
+    EXPECT_FILE(registry, i, names[i], REFUSED, "rename it");
+  EXPECT_LOADED(registry, 4, "a/libe.so");
+  cr_assert_null(stitch_registry_file(registry, 5));
+  const stitch_handler *handler;
+  FAILS(stitch_registry_find(registry, "d.value", &handler, &last_error), STITCH_NOT_FOUND,
+        "libd.so.1");
+  stitch_registry_release(registry);
+}
+
 Test(loading, a_retained_plugin_outlives_its_registry) {
   put_actor("a/p.so", "p acts 7");
   stitch_registry *registry = SCAN(0, "a");
@@ -132,7 +174,6 @@ Test(loading, a_retained_plugin_outlives_its_registry) {
   cr_assert_str_eq(value_of(&handler->descriptor), "7");
   cr_assert_str_eq(stitch__plugin_path(handler->plugin), "a/p.so");
   stitch__plugin_release(handler->plugin);
-  cr_assert_not(is_mapped("a/p.so"));
 }
 
 typedef struct budget {
@@ -172,7 +213,6 @@ Test(loading, survives_every_failed_allocation) {
                  last_error.message);
     if (status == STITCH_OK) break;
   }
-  cr_assert_not(is_mapped(".so"));
 }
 
 Test(loading, refuses_bad_arguments) {

@@ -16,8 +16,9 @@ Test(search, sorts_each_directory_and_skips_other_files) {
   EXPECT_LOADED(registry, 0, "b/c.so");
   EXPECT_LOADED(registry, 1, "a/B.so");
   EXPECT_LOADED(registry, 2, "a/m.so");
-  EXPECT_LOADED(registry, 3, "a/z.so");
-  cr_assert_null(stitch_registry_file(registry, 4));
+  EXPECT_FILE(registry, 3, "a/x.so.1", REFUSED, "rename it");
+  EXPECT_LOADED(registry, 4, "a/z.so");
+  cr_assert_null(stitch_registry_file(registry, 5));
   stitch_registry_release(registry);
 }
 
@@ -83,7 +84,6 @@ Test(search, loads_links_and_copies_once) {
   const char *const others[] = {"a/2.so", "b/3.so", "b/4.so", "a/1.so"};
   for (size_t i = 0; i < STITCH__COUNT(others); i++)
     EXPECT_FILE(registry, i + 1, others[i], DUPLICATE, "a/1.so");
-  cr_assert(is_mapped("a/1.so") && !is_mapped("a/2.so"));
   stitch_registry_release(registry);
 }
 
@@ -93,7 +93,6 @@ Test(search, an_earlier_directory_shadows_a_later_one) {
   stitch_registry *registry = SCAN(0, "a", "b");
   EXPECT_FILE(registry, 1, "b/a.so", SHADOWED, "\"same\"", "a/z.so");
   cr_assert_str_eq(value_of(handler_of(registry, "same.value")), "1");
-  cr_assert_not(is_mapped("b/a.so"));
   stitch_registry_release(registry);
 }
 

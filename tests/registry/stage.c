@@ -2,6 +2,7 @@
 
 #include <ftw.h>
 #include <limits.h>
+#include <link.h>
 #include <stdlib.h>
 
 static char stage[PATH_MAX];
@@ -81,13 +82,11 @@ const stitch_handler *handler_of(const stitch_registry *registry, const char *na
   return handler;
 }
 
-bool is_mapped(const char *path) {
-  char line[2 * PATH_MAX];
-  bool found = false;
-  FILE *maps = fopen("/proc/self/maps", "r");
-  cr_assert(maps);
-  while (fgets(line, sizeof line, maps))
-    found |= strstr(line, basename(stage)) && strstr(line, path);
-  fclose(maps);
-  return found;
+static int has_path(struct dl_phdr_info *info, size_t size, void *path) {
+  (void)size;
+  return strstr(info->dlpi_name, basename(stage)) && strstr(info->dlpi_name, path);
+}
+
+bool is_loaded(const char *path) {
+  return dl_iterate_phdr(has_path, (void *)path);
 }

@@ -32,6 +32,6 @@ void expect_file(const stitch_registry *registry, size_t index, const char *path
 /* What a fixture's handler reports, until the next call. */
 const char *value_of(const stitch_handler *handler);
 const stitch_handler *handler_of(const stitch_registry *registry, const char *name);
-bool is_mapped(const char *path);
+bool is_loaded(const char *path);
 
 #endif

@@ -4,7 +4,7 @@
 . "$STITCH_SOURCE_DIR/tests/runner/tap.sh"
 
 library=$STITCH_BUILD_DIR/.libs/libstitch.so
-layers=(base xla registry program format plan record cpu cuda exec)
+layers=(base loader xla registry program format plan record cpu cuda exec)
 
 # includes_of 'a|b' PATH...: the lines that include a header of those folders of core/.
 includes_of() {

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Handlers written with XLA's C++ binding, against jaxlib releases of four versions of its API.
+# Handlers written with XLA's C++ binding, against jaxlib releases of five versions of its API.
 # The headers come from PyPI, and are kept in the build tree.
 
 # shellcheck source=tests/runner/tap.sh
@@ -56,9 +56,11 @@ test_layout_of_api_0_1() { check_layout 0.4.38 1; }
 test_layout_of_api_0_2() { check_layout 0.9.0 2; }
 test_layout_of_api_0_3() { check_layout 0.10.2 3; }
 test_layout_of_api_0_5() { check_layout 0.12.1 5; }
+test_layout_of_api_0_6() { check_layout 0.12.2 6; }
 test_same_as_jax_with_api_0_1() { check_handlers 0.4.38 1; }
 test_same_as_jax_with_api_0_2() { check_handlers 0.9.0 2; }
 test_same_as_jax_with_api_0_3() { check_handlers 0.10.2 3; }
 test_same_as_jax_with_api_0_5() { check_handlers 0.12.1 5; }
+test_same_as_jax_with_api_0_6() { check_handlers 0.12.2 6; }
 
 run_tests

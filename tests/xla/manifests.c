@@ -104,8 +104,8 @@ Test(manifests, need_handlers_that_answer_with_a_known_version) {
         "Probeless", "no XLA FFI handler");
   FAILS(try_manifest(MANIFEST("{'name': 'x.f', 'cuda': 'Unwilling'}")), STITCH_INCOMPATIBLE,
         "cuda: Unwilling: the version probe failed");
-  seen.minor = 6;
-  FAILS(try_manifest(MANIFEST(SCALE)), STITCH_INCOMPATIBLE, "x.f", "0.6, expected 0.1 to 0.5");
+  seen.minor = 7;
+  FAILS(try_manifest(MANIFEST(SCALE)), STITCH_INCOMPATIBLE, "x.f", "0.7, expected 0.1 to 0.6");
   seen = (witness){.major = 1, .minor = 1};
   FAILS(try_manifest(MANIFEST(SCALE)), STITCH_INCOMPATIBLE, "version 1.1");
 }
@@ -182,10 +182,11 @@ Test(manifests, and_their_library_are_one_plugin) {
     stitch_executable *executable = compile(&f, CALL("'factor': 3"));
     stitch_registry_release(f.registry);
     f.registry = NULL;
+    cr_assert(!truncate("a/lib é.so", 0)); /* as cp does first */
     expect_run(&f, executable, FLOATS(1, 2), FLOATS(3, 6));
     stitch_executable_release(executable);
     fixture_close(&f);
-    cr_assert_not(is_mapped("a/lib é.so"));
+    put_library("a/lib é.so");
   }
 }
 

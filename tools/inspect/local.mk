@@ -8,8 +8,7 @@ ffi_inspect_SOURCES = \
   tools/inspect/plugins.c tools/inspect/plugins.h \
   tools/inspect/program.c tools/inspect/program.h \
   tools/inspect/report.h \
-  tools/inspect/report_dot.c tools/inspect/report_json.c tools/inspect/report_text.c \
-  tools/inspect/warnings.c tools/inspect/warnings.h
+  tools/inspect/report_dot.c tools/inspect/report_json.c tools/inspect/report_text.c
 ffi_inspect_LDADD = tools/common/libtools.la libcore.la
 dist_man_MANS += tools/inspect/ffi-inspect.1
 

@@ -90,12 +90,7 @@ static int run(tool *t) {
   if (wanted->dot && wanted->json) return tool_usage_error(t, "give --dot or --json, not both");
   if (what != PROGRAM && (wanted->dot || wanted->program.serial || wanted->program.small_arena))
     return tool_usage_error(t, "--dot, --serial and --small-arena need a PROGRAM.json");
-  stitch_status status = inspect(t, what, operand);
-  /* Exiting unmaps all plugins at once, which is faster than unloading each. */
-  static stitch_registry *kept __attribute__((used, unused));
-  kept = t->registry;
-  t->registry = NULL;
-  return tool_exit_code(t, status);
+  return tool_exit_code(t, inspect(t, what, operand));
 }
 
 int main(int argc, char **argv) {

@@ -1,7 +1,6 @@
 #include "tools/inspect/plugins.h"
 #include "registry/registry.h"
 #include "tools/inspect/handler.h"
-#include "tools/inspect/warnings.h"
 
 #include <unistd.h>
 
@@ -60,18 +59,6 @@ static void print_handlers(page *p, const listing *list) {
     }
 }
 
-static void print_warnings(page *p, const listing *list) {
-  page_section(p, "Warnings", NULL);
-  const stitch_file *file;
-  for (size_t i = 0; (file = file_at(list, i)); i++) {
-    if (!file->plugin) continue;
-    warnings found;
-    warnings_find(file->path, &found);
-    for (size_t j = 0; j < found.count; j++)
-      page_row(p, "%s: %s", file->path, found.items[j].message);
-  }
-}
-
 static void print_files_not_loaded(page *p, const listing *list) {
   page_section(p, "Not loaded", NULL);
   const stitch_file *file;
@@ -86,7 +73,6 @@ void plugins_print(page *p, const listing *list) {
   if (!list->only) print_search_path(p, list->registry);
   print_plugins(p, list);
   print_handlers(p, list);
-  print_warnings(p, list);
   print_files_not_loaded(p, list);
 }
 
@@ -104,19 +90,6 @@ static void write_search_path(json_out *out, const stitch_registry *registry) {
   out_close(out, ']');
 }
 
-static void write_warnings(json_out *out, const char *path) {
-  warnings found;
-  warnings_find(path, &found);
-  out_open(out, "warnings", '[', MANY_LINES);
-  for (size_t i = 0; i < found.count; i++) {
-    out_open(out, NULL, '{', ONE_LINE);
-    out_string(out, "kind", found.items[i].kind);
-    out_string(out, "message", found.items[i].message);
-    out_close(out, '}');
-  }
-  out_close(out, ']');
-}
-
 static void write_plugin(json_out *out, const stitch_file *file) {
   out_open(out, NULL, '{', MANY_LINES);
   out_string(out, "name", file->plugin->name);
@@ -124,7 +97,8 @@ static void write_plugin(json_out *out, const stitch_file *file) {
   out_string(out, "doc", file->plugin->doc);
   out_string(out, "file", file->path);
   out_int(out, "abi_version", file->plugin->abi_version);
-  write_warnings(out, file->path);
+  out_open(out, "warnings", '[', ONE_LINE);
+  out_close(out, ']');
   out_open(out, "handlers", '[', MANY_LINES);
   for (const stitch_handler *const *handler = file->plugin->handlers; *handler; handler++)
     handler_write(out, NULL, *handler);

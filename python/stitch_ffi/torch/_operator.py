@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import importlib
 import re
-import threading
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -13,6 +12,7 @@ import torch
 
 from .._callable import signature_property
 from .._function import Function, Results
+from .._locks import ModuleLock
 from .._program import Program
 from .._registry import Registry
 from ..errors import InvalidArgumentError, TypeMismatchError
@@ -114,7 +114,7 @@ def _identify(source: Function | Program) -> tuple[str, str]:
 
 
 _operators: dict[tuple[Registry, str, str], Operator] = {}
-_lock = threading.Lock()
+_lock = ModuleLock()
 
 
 def _define(source: Function | Program, title: str, details: str) -> Operator:
@@ -145,7 +145,7 @@ def function(
     elif (registry, results, metadata) != (None, None, None):
         raise InvalidArgumentError("registry, results and metadata go only with a handler's name")
     key = (target.registry, *_identify(target))
-    with _lock:
+    with _lock():
         if key not in _operators:
             _operators[key] = _define(target, *key[1:])
         return _operators[key]

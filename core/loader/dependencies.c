@@ -1,0 +1,185 @@
+/* Reading a library, and finding those that it bundles. */
+#include "base/status.h"
+#include "loader/load.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Each step is one to one, so a change within one word always shows. */
+static uint64_t mix(uint64_t digest, uint64_t word) {
+  digest = (digest ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+  return digest ^ digest >> 29;
+}
+
+/* Times and sizes can miss a change, so a file is known by its content. */
+static uint64_t digest_of(const stitch__elf *elf) {
+  uint64_t lanes[4] = {elf->mapped_size}, words[STITCH__COUNT(lanes)];
+  for (size_t at = 0; at < elf->mapped_size; at += sizeof words) {
+    memcpy(words, elf->bytes + at, sizeof words);
+    for (size_t i = 0; i < STITCH__COUNT(lanes); i++)
+      lanes[i] = mix(lanes[i], words[i]);
+  }
+  return mix(mix(mix(lanes[0], lanes[1]), lanes[2]), lanes[3]);
+}
+
+static stitch_status read_bytes(const stitch_allocator *allocator, stitch__dso *dso,
+                                stitch_error *error) {
+  enum { PADDING = 32 }; /* for digest_of */
+  stitch__elf *elf = &dso->elf;
+  size_t size = (size_t)dso->status.st_size;
+  elf->bytes = stitch__allocate_aligned(allocator, size + PADDING, _Alignof(max_align_t));
+  if (!elf->bytes)
+    return STITCH__FAIL(error, STITCH_OUT_OF_MEMORY, "out of memory for its %zu bytes", size);
+  memset(elf->bytes + size, 0, PADDING);
+  for (ssize_t count = 1; elf->size < size && count; elf->size += (size_t)count) {
+    count = pread(dso->descriptor, elf->bytes + elf->size, size - elf->size, (off_t)elf->size);
+    if (count < 0) return stitch__file_failed("read", dso->path, error);
+  }
+  struct stat after;
+  if (fstat(dso->descriptor, &after) || (size_t)after.st_size != elf->size ||
+      memcmp(&after.st_mtim, &dso->status.st_mtim, sizeof after.st_mtim) != 0)
+    return STITCH__FAIL(error, STITCH_IO_ERROR, "it was being written during the scan");
+  return STITCH_OK;
+}
+
+static stitch_status set_path(stitch__load *load, stitch__dso *dso, const char *path) {
+  char base[PATH_MAX] = "";
+  if (*path != '/' && !getcwd(base, sizeof base))
+    return stitch__file_failed("find the working directory", NULL, load->error);
+  dso->path = *base ? stitch__arena_format(&load->arena, "%s/%s", base, path)
+                    : stitch__arena_string(&load->arena, path);
+  char *directory = dso->path ? stitch__arena_string(&load->arena, dso->path) : NULL;
+  if (!directory) return STITCH__NO_MEMORY(load->error);
+  *strrchr(directory, '/') = '\0';
+  dso->directory = directory;
+  return STITCH_OK;
+}
+
+stitch_status stitch__dso_read(stitch__load *load, const stitch__located *file,
+                               stitch__dso **out_dso) {
+  stitch__dso *dso = *out_dso = STITCH__ARENA_NEW(&load->arena, stitch__dso, 1);
+  if (!dso || !STITCH__PUSH(load->arena.allocator, &load->found, dso))
+    return STITCH__NO_MEMORY(load->error);
+  *dso = (stitch__dso){
+      .needed_as = "", file->status, .descriptor = file->descriptor, .copy = -1, .origin = -1};
+  STITCH__TRY(set_path(load, dso, file->path));
+  STITCH__TRY(read_bytes(load->arena.allocator, dso, load->error));
+  STITCH__TRY(stitch__elf_parse(&dso->elf, load->error));
+  dso->digest = digest_of(&dso->elf);
+  return STITCH_OK;
+}
+
+/* ---- Searching ------------------------------------------------------------------------------- */
+
+static size_t origin_length(const char *text) {
+  size_t bare = strlen("$ORIGIN"), braced = strlen("${ORIGIN}");
+  if (!strncmp(text, "${ORIGIN}", braced)) return braced;
+  if (strncmp(text, "$ORIGIN", bare) != 0) return 0;
+  return isalnum((unsigned char)text[bare]) || text[bare] == '_' ? 0 : bare;
+}
+
+char *stitch__expand_origin(stitch__arena *arena, const char *text, const char *origin) {
+  size_t bytes = 1;
+  for (const char *at = text; *at; at++)
+    bytes += origin_length(at) ? strlen(origin) : 1;
+  char *expanded = stitch__arena_allocate(arena, bytes, 1);
+  for (char *end = expanded; end && *text;) {
+    size_t length = origin_length(text);
+    end = length ? stpcpy(end, origin) : mempcpy(end, text, 1);
+    text += length ? length : 1;
+  }
+  return expanded;
+}
+
+/* Sets `out_path` if there is a file of that name in the first `length` bytes of `place`. */
+static stitch_status try_place(stitch__load *load, const stitch__dso *owner, const char *place,
+                               int length, const char *name, const char **out_path) {
+  const char *path = stitch__arena_format(&load->arena, "%.*s/%s", length, place, name);
+  if (path) path = stitch__expand_origin(&load->arena, path, owner->directory);
+  if (!path) return STITCH__NO_MEMORY(load->error);
+  if (length && !access(path, F_OK)) *out_path = path;
+  return STITCH_OK;
+}
+
+/* A library also finds what its users have found, so their run paths count after its own. */
+static stitch_status search(stitch__load *load, const stitch__dso *dso, const char *name,
+                            const char **out_path) {
+  *out_path = NULL;
+  const char *slash = strrchr(name, '/');
+  if (slash) return try_place(load, dso, name, (int)(slash - name), slash + 1, out_path);
+  for (; dso && !*out_path; dso = dso->parent) {
+    uint64_t offset = stitch__elf_value(&dso->elf, DT_RUNPATH);
+    const char *list =
+        dso->elf.strings + (offset ? offset : stitch__elf_value(&dso->elf, DT_RPATH));
+    for (int length; *list && !*out_path; list += length + (list[length] == ':')) {
+      length = (int)strcspn(list, ":");
+      STITCH__TRY(try_place(load, dso, list, length, name, out_path));
+    }
+  }
+  return STITCH_OK;
+}
+
+static bool lies_below(const char *path, const char *directory) {
+  char real_path[PATH_MAX], real_directory[PATH_MAX];
+  if (!realpath(path, real_path) || !realpath(directory, real_directory)) return false;
+  size_t length = strlen(real_directory);
+  return !strncmp(real_path, real_directory, length) && real_path[length] == '/';
+}
+
+static stitch__dso *find_file(const stitch__load *load, const struct stat *file) {
+  for (size_t i = 0; i < load->found.count; i++) {
+    const struct stat *other = &load->found.items[i]->status;
+    if (other->st_ino == file->st_ino && other->st_dev == file->st_dev) return load->found.items[i];
+  }
+  return NULL;
+}
+
+static stitch_status add_bundled(stitch__load *load, const stitch__dso *parent, const char *path,
+                                 stitch__dependency *dependency) {
+  stitch__located file;
+  STITCH__TRY(stitch__file_open(path, STITCH_SCAN_ALLOW_WRITABLE, &file, load->error));
+  size_t known = load->found.count;
+  stitch_status status = stitch__dso_read(load, &file, &dependency->bundled);
+  if (load->found.count == known) close(file.descriptor);
+  STITCH__TRY(status);
+  dependency->bundled->parent = parent;
+  dependency->bundled->needed_as = dependency->name;
+  return stitch__dso_resolve(load, dependency->bundled);
+}
+
+/* A library is bundled if it lies in or below the root's directory, or if another plugin has
+ * brought in another file of its name. A file that the host has loaded itself never is. */
+static stitch_status resolve_dependency(stitch__load *load, const stitch__dso *dso,
+                                        stitch__dependency *dependency) {
+  const char *path;
+  struct stat file;
+  STITCH__TRY(search(load, dso, dependency->name, &path));
+  if (path && !stat(path, &file)) {
+    dependency->is_on_run_path = true;
+    dependency->bundled = find_file(load, &file);
+    if (dependency->bundled) return STITCH_OK;
+    dependency->handle = stitch__open_in_place(path, &file, STITCH__BINDING | RTLD_NOLOAD);
+    if (dependency->handle) return STITCH_OK;
+    if (lies_below(path, load->found.items[0]->directory) ||
+        stitch__loaded_has_name(dependency->name))
+      return add_bundled(load, dso, path, dependency);
+  }
+  dependency->handle = dlopen(dependency->name, STITCH__BINDING | RTLD_NOLOAD);
+  return STITCH_OK;
+}
+
+stitch_status stitch__dso_resolve(stitch__load *load, stitch__dso *dso) {
+  const stitch_allocator *allocator = load->arena.allocator;
+  for (ElfW(Dyn) *entry = dso->elf.dynamic; entry->d_tag != DT_NULL; entry++) {
+    if (entry->d_tag != DT_NEEDED) continue;
+    stitch__dependency dependency = {entry, dso->elf.strings + entry->d_un.d_val};
+    stitch_status status = resolve_dependency(load, dso, &dependency);
+    if (status != STITCH_OK) stitch__prefix(load->error, "its library \"%s\"", dependency.name);
+    STITCH__TRY(status);
+    if (dependency.bundled) dso->digest = mix(dso->digest, dependency.bundled->digest);
+    if (!STITCH__PUSH(allocator, &dso->dependencies, dependency))
+      return STITCH__NO_MEMORY(load->error);
+  }
+  return STITCH__PUSH(allocator, &load->ordered, dso) ? STITCH_OK : STITCH__NO_MEMORY(load->error);
+}
