@@ -103,6 +103,25 @@ test_200_tokens_take_one_launch_each_with_every_instruction_set() {
   done
 }
 
+# overwritten DEVICE STEPS: the plugins are overwritten with each other from the moment that the
+# device is announced, which is after the scan, to the end.
+overwritten() {
+  mkdir -m 755 plugins && install "$STITCH_PLUGIN_PATH"/{math,nn}.so plugins && mkfifo notes
+  "$llama" "$model" --plugins plugins --device "$1" --steps "$2" --ids --stats stats.json \
+    >stdout 2>notes &
+  exec 4<notes && read -ru 4 && kill -STOP $!
+  while cp "$STITCH_PLUGIN_PATH/nn.so" plugins/math.so &&
+    cp "$STITCH_PLUGIN_PATH/math.so" plugins/nn.so && kill -CONT $! 2>/dev/null; do :; done
+  wait $! || fail "$(cat <&4)"
+  diff <(after 0 "$2") stdout
+  has_stats graphs=1 child_graphs=0 rebuilds=0 "launches=$2"
+}
+
+test_its_plugins_can_be_overwritten_while_it_runs() {
+  need_model
+  overwritten cpu 200
+}
+
 test_prints_their_text() {
   need_model
   prints "$(sed 's/.*"text": "\(.*\)"}$/\1/; s/\\n/\n/g; s/\\"/"/g' "$model/expected.json")" \
@@ -156,10 +175,10 @@ test_refuses_weights_that_do_not_fit_the_configuration() {
   fails 1 "lack 'lm_head.weight'" .
 }
 
-test_cuda_takes_one_launch_for_each_token() {
+test_cuda_takes_one_launch_for_each_token_while_its_plugins_are_overwritten() {
   need_model
   need_cuda
-  one_graph cuda "${STITCH_TEST_CUDA_STEPS:-25}"
+  overwritten cuda "${STITCH_TEST_CUDA_STEPS:-25}"
 }
 
 test_cuda_takes_a_batch_with_whole_prompts() {
