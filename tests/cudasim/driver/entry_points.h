@@ -33,6 +33,7 @@ typedef CUresult (*PFN_cuFuncGetParamInfo_v12040)(CUfunction, size_t, size_t *, 
   X(cuGetProcAddress, 12000, cuGetProcAddress_v2)                                                  \
   X(cuInit, 2000, cuInit)                                                                          \
   X(cuDriverGetVersion, 2020, cuDriverGetVersion)                                                  \
+  X(cuGetExportTable, 3000, cuGetExportTable)                                                      \
   X(cuGetErrorName, 6000, cuGetErrorName)                                                          \
   X(cuGetErrorString, 6000, cuGetErrorString)                                                      \
   X(cuDeviceGet, 2000, cuDeviceGet)                                                                \
@@ -97,6 +98,7 @@ typedef CUresult (*PFN_cuFuncGetParamInfo_v12040)(CUfunction, size_t, size_t *, 
   X(cuModuleLoadData, 2000, cuModuleLoadData)                                                      \
   X(cuModuleUnload, 2000, cuModuleUnload)                                                          \
   X(cuModuleGetFunction, 2000, cuModuleGetFunction)                                                \
+  X(cuKernelGetFunction, 12000, cuKernelGetFunction)                                               \
   X(cuFuncGetAttribute, 2020, cuFuncGetAttribute)                                                  \
   X(cuFuncSetAttribute, 9000, cuFuncSetAttribute)                                                  \
   X(cuFuncGetParamInfo, 12040, cuFuncGetParamInfo)                                                 \
