@@ -20,6 +20,10 @@ _stitch_complete_value() {
   local kind=$1 word=$2
   case $kind in
   DIR) _stitch_offer_paths -d -- "$word" ;;
+  TENSORS)
+    _stitch_complete_value FILE.safetensors "$word"
+    _stitch_offer -f -X '!*.index*.json' -- "$word"
+    ;;
   *\|*) kind=${kind%%\[*} && _stitch_offer -W "${kind//|/ }" -- "$word" ;;
   *.*) _stitch_offer_paths -o plusdirs -f -X "!*.${kind##*.}" -- "$word" ;;
   FILE) _stitch_offer_paths -f -- "$word" ;;

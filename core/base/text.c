@@ -27,12 +27,18 @@ bool stitch__is_utf8(const char *text) {
   return true;
 }
 
+/* Controls, line breaks, and marks that reorder text. */
+static bool is_control(uint32_t code) {
+  return code < 0x20 || (code >= 0x7f && code < 0xa0) || code == 0x061c || code == 0x200e ||
+         code == 0x200f || (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+}
+
 void stitch__escape(char *to, size_t capacity, const char *text) {
   size_t used = 0;
   while (*text && used + 4 + sizeof "..." <= capacity) {
     uint32_t code;
     size_t length = decode((const unsigned char *)text, &code);
-    if (!length || code < 0x20 || (code >= 0x7f && code < 0xa0)) {
+    if (!length || is_control(code)) {
       used += (size_t)snprintf(to + used, 5, "\\x%02x", (unsigned char)*text++);
     } else {
       memcpy(to + used, text, length);

@@ -6,8 +6,9 @@
 
 bool stitch__is_utf8(const char *text);
 
-/* Copies text so that it is safe on a terminal: control characters and broken UTF-8 become \xNN.
- * What does not fit ends in "...". Escaping twice changes nothing. `capacity` is at least 8. */
+/* Copies text so that it is safe on a terminal: control characters, the bidirectional ones
+ * included, and broken UTF-8 become \xNN. What does not fit ends in "...". Escaping twice changes
+ * nothing. `capacity` is at least 8. */
 void stitch__escape(char *to, size_t capacity, const char *text);
 
 /* Start with {.wanted = name}, offer every known name, then add the hint to a message. */

@@ -21,7 +21,7 @@ static size_t indices_bytes(const llama_decoder *decoder) {
   return (LLAMA_PICKS * (size_t)limits->batch + (size_t)limits->sequences) * sizeof(int32_t);
 }
 
-/* The CPU reads weights where they are mapped. A cache is never read before it is written. */
+/* The CPU reads weights where they lie. A cache is never read before it is written. */
 static stitch_status bind_weight_or_cache(llama_decoder *decoder, size_t index,
                                           stitch_error *error) {
   const host_tensor *input = &decoder->model->inputs[index];

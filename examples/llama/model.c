@@ -3,12 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tools/common/checkpoint.h"
 #include "tools/common/status.h"
 
 /* The first failure sticks, and the steps after it do nothing. */
 typedef struct builder {
   llama_model *model;
   const llama_config *config;
+  checkpoint *weights;
   char prefix[32]; /* of the names in the present layer */
   stitch_status status;
   stitch_error *error;
@@ -59,8 +61,11 @@ static value cache(builder *b, const char *name) {
 /* A tensor of the checkpoint: a matrix, or with no columns a vector. */
 static value weight(builder *b, value made, int64_t rows, int64_t columns) {
   host_tensor tensor = {0};
-  if (!b->status)
-    b->status = llama_checkpoint_get(&b->model->checkpoint, made.name, &tensor, b->error);
+  const safetensors *file = checkpoint_find(b->weights, made.name);
+  if (!b->status && !file)
+    b->status = FAILURE(b->error, STITCH_NOT_FOUND,
+                        "the weights lack '%s', which config.json calls for", made.name);
+  if (!b->status) b->status = safetensors_get(file, made.name, &tensor, b->error);
   const stitch_type expected = {tensor.type.dtype, columns ? 2 : 1, {rows, columns}};
   if (!b->status && strcmp(type_text(&tensor.type).text, type_text(&expected).text) != 0)
     b->status = FAILURE(b->error, STITCH_TYPE_MISMATCH, "'%s' is %s, but config.json calls for %s",
@@ -194,12 +199,13 @@ stitch_status llama_model_open(llama_model *model, stitch_registry *registry, co
                                const llama_config *config, const llama_limits *limits,
                                stitch_error *error) {
   *model = (llama_model){.config = *config, .limits = *limits};
-  RETURN_IF_FAILED(llama_checkpoint_open(&model->checkpoint, folder, error));
   RETURN_IF_FAILED(stitch_program_create(registry, &model->program, error));
   RETURN_IF_FAILED(stitch_program_add_dim(model->program, "batch", limits->batch, error));
   RETURN_IF_FAILED(stitch_program_add_dim(model->program, "picked", limits->sequences, error));
   builder b = {model, &model->config, .error = error};
+  RETURN_IF_FAILED(checkpoint_open(folder, &b.weights, error));
   step(&b);
+  checkpoint_close(b.weights);
   return b.status;
 }
 
@@ -208,6 +214,5 @@ void llama_model_close(llama_model *model) {
   for (size_t i = 0; i < model->input_count; i++)
     host_tensor_free(&model->inputs[i]);
   free(model->inputs);
-  llama_checkpoint_close(&model->checkpoint);
   *model = (llama_model){0};
 }

@@ -8,6 +8,7 @@
 
 #include "config.h"
 #include "files.h"
+#include "tools/common/tensor.h"
 
 /* The first inputs of the program, all i32: three of [batch], then one of [picked]. The others are
  * weights and caches. */
@@ -25,13 +26,12 @@ typedef struct llama_limits {
 typedef struct llama_model {
   llama_config config;
   llama_limits limits;
-  llama_checkpoint checkpoint;
   stitch_program *program;
   host_tensor *inputs; /* one for each of the program's, at the bounds; only weights have data */
   size_t input_count;
 } llama_model;
 
-/* Maps the weights in `folder` and builds the program. Whatever the result, close the model. */
+/* Reads the weights in `folder` and builds the program. Whatever the result, close the model. */
 stitch_status llama_model_open(llama_model *model, stitch_registry *registry, const char *folder,
                                const llama_config *config, const llama_limits *limits,
                                stitch_error *error);

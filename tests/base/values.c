@@ -15,6 +15,20 @@ Test(values, escaping_keeps_text_and_tames_the_rest) {
   cr_assert_str_eq(once, "ééé...");
 }
 
+Test(values, messages_escape_each_mark_that_reorders_text_and_no_letter) {
+  const unsigned marks[] = {0x200e, 0x200f, 0x202a, 0x202b, 0x202c, 0x202d,
+                            0x202e, 0x2066, 0x2067, 0x2068, 0x2069};
+  for (size_t i = 0; i < STITCH__COUNT(marks); i++) {
+    unsigned second = 0x80 | (marks[i] >> 6 & 0x3f), third = 0x80 | (marks[i] & 0x3f);
+    char expected[32];
+    snprintf(expected, sizeof expected, "a\\xe2\\x%02x\\x%02xb", second, third);
+    stitch__set_message(&last_error, "a\xe2%c%cb", second, third);
+    cr_assert_str_eq(last_error.message, expected);
+  }
+  stitch__set_message(&last_error, "\u05d0\u0627\u200d\xd8\x9c");
+  cr_assert_str_eq(last_error.message, "\u05d0\u0627\u200d\\xd8\\x9c");
+}
+
 Test(values, a_hook_that_fails_oddly_still_gives_an_error) {
   FAILS(stitch__hook_failed(STITCH_IO_ERROR, "infer", &last_error), STITCH_IO_ERROR, "infer",
         "no message");

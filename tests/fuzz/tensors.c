@@ -13,13 +13,12 @@ static void check_and_free(host_tensor *tensor) {
   DEMAND(fclose(stream) == 0);
   DEMAND((uintptr_t)tensor->data % dtype_bytes(tensor->type.dtype) == 0);
 
-  if (!(tensor->type.dtype & (STITCH_F8E4M3 | STITCH_F8E5M2))) { /* .npy cannot name these */
-    host_tensor again;
-    DEMAND(npy_parse(written, length, &again, NULL) == STITCH_OK);
-    DEMAND(!memcmp(&again.type, &tensor->type, sizeof again.type));
-    DEMAND(again.bytes == tensor->bytes && !memcmp(again.data, tensor->data, again.bytes));
-    host_tensor_free(&again);
-  }
+  host_tensor again;
+  in_file file = in_file_of(written, length);
+  DEMAND(npy_read(&file, 0, &again, NULL) == STITCH_OK);
+  DEMAND(!memcmp(&again.type, &tensor->type, sizeof again.type));
+  DEMAND(again.bytes == tensor->bytes && !memcmp(again.data, tensor->data, again.bytes));
+  host_tensor_free(&again);
   free(written);
   host_tensor_free(tensor);
 }
@@ -27,7 +26,8 @@ static void check_and_free(host_tensor *tensor) {
 bool fuzz_npy(const uint8_t *bytes, size_t length) {
   stitch_error error = {""};
   host_tensor tensor;
-  if (!succeeded(npy_parse(bytes, length, &tensor, &error), &error)) return false;
+  in_file file = in_file_of(bytes, length);
+  if (!succeeded(npy_read(&file, STITCH_F8E5M2, &tensor, &error), &error)) return false;
   check_and_free(&tensor);
   return true;
 }

@@ -254,4 +254,15 @@ test_has_help_and_a_version_and_refuses_wrong_usage() {
   exits 1 to_full_disk
 }
 
+test_escapes_marks_that_reorder_text_in_every_form() {
+  local marks='\u061c\u200e\u200f\u202a\u202e\u2066\u2069' form
+  program "$(call ways.recorded x "a$marks" "\"name\": \"n$marks\", \"metadata\": {\"$marks\": \"$marks\"}")" \
+    "$(call ways.recorded "a$marks" y)"
+  for form in --serial --dot --json; do
+    exits 0 inspect p.json $form
+    grep -qE 'xd8\\+x9c|u061c' stdout
+    equal "$(LC_ALL=C tr -d '\0-\177' <stdout)" ""
+  done
+}
+
 run_tests

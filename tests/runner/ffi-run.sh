@@ -246,6 +246,31 @@ test_a_failed_write_leaves_the_old_files() {
   holds stderr "Not a directory"
 }
 
+# Statistics go to a pipe that nobody opens, so the run waits with its outputs written.
+test_a_signal_leaves_the_old_files_and_no_others() {
+  scale_program
+  mkdir out
+  echo old >out/y.npy
+  mkfifo stats
+  for name in INT TERM HUP; do
+    env --default-signal "$tool" p.json --device cpu --threads 3 --input "$plain" \
+      --output-dir out --stats stats &
+    until compgen -G 'out/.stitch-*'; do
+      kill -0 $!
+      sleep 0.01
+    done
+    kill -s $name $!
+    exits $((128 + $(kill -l $name))) wait $!
+    equal "$(ls -A out) $(cat out/y.npy)" "y.npy old"
+  done
+}
+
+test_marks_that_reorder_text_are_escaped() {
+  scale_program 'y\u202e\u200f'
+  exits 0 run --input "$plain"
+  holds stdout 'y\xe2\x80\xae\xe2\x80\x8f: f32'
+}
+
 test_more_outputs_than_descriptors() {
   local names calls
   names=$(seq -s, -f '"y%g"' 100)
@@ -351,6 +376,10 @@ test_completion() {
   equal "$(offers ffi-run --eager "")" p.json
   equal "$(offers ffi-run --inputs "")" w.safetensors
   equal "$(offers ffi-run --input x =)" x.npy
+  equal "$(offers ffi-run --input a = b =)" x.npy
+  mkdir model
+  touch model.safetensors.index.json
+  equal "$(offers ffi-run --inputs m)" "model model.safetensors.index.json"
   equal "$(offers ffi-run --repeat "")" ""
 }
 

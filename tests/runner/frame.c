@@ -25,6 +25,7 @@ Test(terminal, foreign_text_stays_text) {
       {"\033[2J\n\"\\", "\\x1b[2J\\x0a\"\\", "\"\\u001b[2J\\u000a\\\"\\\\\""},
       {"\xc2\x9b", "\\xc2\\x9b", "\"\\u009b\""},
       {"\xe2\x80\xa8", "\\xe2\\x80\\xa8", "\"\\u2028\""},
+      {"\xd8\x9c\xe2\x80\x8e", "\\xd8\\x9c\\xe2\\x80\\x8e", "\"\\u061c\\u200e\""},
       {"\xc0\xaf\xe2", "\\xc0\\xaf\\xe2", "\"\\ufffd\\ufffd\\ufffd\""},
   };
   for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {

@@ -4,7 +4,14 @@
 static host_tensor tensor;
 
 static stitch_status load(const char *name) {
-  return npy_load(fixture_path(name), &tensor, &last_error);
+  return npy_load(fixture_path(name), 0, &tensor, &last_error);
+}
+
+static stitch_dtype expected;
+
+static stitch_status parse(const void *bytes, size_t length) {
+  in_file file = in_file_of(bytes, length);
+  return npy_read(&file, expected, &tensor, &last_error);
 }
 
 /* A file of format 1 with this header and `data_bytes` zeros. */
@@ -12,11 +19,11 @@ static stitch_status parse_header(const char *header, size_t data_bytes) {
   static _Alignas(8) char bytes[512];
   memset(bytes, 0, sizeof bytes);
   int length = sprintf(bytes, "\x93NUMPY%c%c%c%c%s", 1, 0, (int)strlen(header), 0, header);
-  return npy_parse(bytes, (size_t)length + data_bytes, &tensor, &last_error);
+  return parse(bytes, (size_t)length + data_bytes);
 }
 
 static stitch_status parse_text(const char *text) {
-  return npy_parse(text, strlen(text), &tensor, &last_error);
+  return parse(text, strlen(text));
 }
 
 Test(npy, every_layout_gives_the_plain_tensor) {
@@ -24,7 +31,6 @@ Test(npy, every_layout_gives_the_plain_tensor) {
                          "fortran.npy", "big-endian.npy", "fortran-big-endian.npy"};
   for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
     OK(load(names[i]));
-    cr_assert_eq(tensor.copy == NULL, i < 3, "%s: only a rearranged file is copied", names[i]);
     expect_plain(&tensor);
   }
 }
@@ -68,11 +74,49 @@ Test(npy, writes_the_bytes_that_numpy_writes) {
     FILE *stream = open_memstream(&bytes, &length);
     npy_write(stream, &tensor);
     fclose(stream);
-    cr_assert(length == tensor.file.length && !memcmp(bytes, tensor.file.bytes, length), "%s",
-              names[i]);
+    in_file file;
+    OK(in_file_open(&file, fixture_path(names[i]), &last_error));
+    cr_assert(length == file.length && !memcmp(bytes, file.bytes, length), "%s", names[i]);
+    in_file_close(&file);
     free(bytes);
     host_tensor_free(&tensor);
   }
+}
+
+Test(npy, every_dtype_reads_back_as_it_was_written) {
+  unsigned char data[48];
+  for (size_t i = 0; i < sizeof data; i++)
+    data[i] = (unsigned char)(i * 37);
+  size_t count = 0;
+  for (stitch_dtype dtype = 1; dtype; dtype <<= 1) {
+    if (!stitch_dtype_to_dlpack(dtype).bits) continue;
+    const host_tensor written = {{dtype, 2, {3, 1}}, data, 3 * dtype_bytes(dtype)};
+    char *bytes;
+    size_t length;
+    FILE *stream = open_memstream(&bytes, &length);
+    npy_write(stream, &written);
+    fclose(stream);
+    expected = dtype == STITCH_F8E5M2 ? STITCH_F8E4M3 : STITCH_F8E5M2; /* the file knows better */
+    OK(parse(bytes, length));
+    expect_tensor(&tensor, type_text(&written.type).text, data, written.bytes);
+    free(bytes);
+    count++;
+  }
+  cr_assert_geq(count, 17);
+}
+
+Test(npy, eight_bit_floats_of_other_writers) {
+#define DESCR(text) "{'descr': '" text "', 'fortran_order': False, 'shape': (), }"
+  expected = STITCH_F8E5M2;
+  OK(parse_header(DESCR("<V1"), 1));
+  EXPECT_TENSOR(&tensor, "f8e4m3fn[]", uint8_t, 0);
+  OK(parse_header(DESCR("|V1"), 1));
+  EXPECT_TENSOR(&tensor, "f8e5m2[]", uint8_t, 0);
+  FAILS(parse_header(DESCR("|V1") " # f8e8m0", 1), STITCH_INVALID_ARGUMENT, "an 8-bit float");
+  expected = STITCH_U8;
+  OK(parse_header(DESCR("<f1"), 1));
+  EXPECT_TENSOR(&tensor, "f8e5m2[]", uint8_t, 0);
+  FAILS(parse_header(DESCR("|V1"), 1), STITCH_UNSUPPORTED, "raw bytes");
 }
 
 Test(npy, says_what_another_file_is) {
@@ -100,12 +144,12 @@ Test(npy, limits_and_broken_headers) {
   FAILS(parse_header(SHAPE("(2,)"), 9), STITCH_INVALID_ARGUMENT, "more than one array");
   FAILS(parse_header(SHAPE("(), 'shape': ()"), 4), STITCH_INVALID_ARGUMENT, "once each");
   FAILS(parse_header("{'shape': ()}", 4), STITCH_INVALID_ARGUMENT, "descr");
-  FAILS(npy_parse("\x93NUMPY\4\0\0\0", 10, &tensor, &last_error), STITCH_UNSUPPORTED, "4.0");
-  FAILS(npy_parse("\x93NUMPY\2\0\0\0\0\1", 12, &tensor, &last_error), STITCH_OUT_OF_RANGE, "1 MiB");
+  FAILS(parse("\x93NUMPY\4\0\0\0", 10), STITCH_UNSUPPORTED, "4.0");
+  FAILS(parse("\x93NUMPY\2\0\0\0\0\1", 12), STITCH_OUT_OF_RANGE, "1 MiB");
 }
 
 static stitch_status parse_and_free(const void *bytes, size_t length) {
-  stitch_status status = npy_parse(bytes, length, &tensor, &last_error);
+  stitch_status status = parse(bytes, length);
   host_tensor_free(&tensor);
   return status;
 }

@@ -1,27 +1,12 @@
 /* JSON files as people save them, and output files whose writer dies. */
 #include "tests/runner/common.h"
+#include "tests/runner/folder.h"
 #include "tools/common/json_file.h"
 #include "tools/common/out_file.h"
 
-#include <glob.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-static char directory[] = "/tmp/stitch-XXXXXX";
-
-static void enter_directory(void) {
-  cr_assert(mkdtemp(directory) && chdir(directory) == 0);
-}
-
-static void remove_directory(void) {
-  glob_t found;
-  glob("*", GLOB_PERIOD, NULL, &found);
-  for (size_t i = 0; i < found.gl_pathc; i++)
-    unlink(found.gl_pathv[i]);
-  globfree(&found);
-  rmdir(directory);
-}
 
 TestSuite(on_disk, .init = enter_directory, .fini = remove_directory);
 

@@ -28,7 +28,6 @@ Test(safetensors, aligned_and_unaligned_files_give_the_same_tensors) {
   for (size_t i = 0; i < 2; i++) {
     OK(safetensors_open(fixture_path(names[i]), &file, &last_error));
     OK(get("x"));
-    cr_assert_eq(tensor.copy != NULL, i == 1, "only a misaligned tensor is copied");
     expect_plain(&tensor);
     OK(get("half"));
     EXPECT_TENSOR(&tensor, "bf16[3]", uint16_t, 0x3F80, 0xC000, 0x3F00);

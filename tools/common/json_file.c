@@ -1,4 +1,5 @@
 #include "tools/common/json_file.h"
+#include "tools/common/file_kind.h"
 #include "tools/common/in_file.h"
 #include "tools/common/status.h"
 
@@ -33,7 +34,7 @@ static stitch_status parse(const unsigned char *text, size_t length, size_t flag
   while (first < length && isspace(text[first]))
     first++;
   if (first == length || !text[first] || !strchr("{[/#", text[first]))
-    return in_file_refuse(text, length, "a JSON file", error);
+    return refuse_file_kind(text, length, "a JSON file", error);
   return FAILURE(error, STITCH_INVALID_ARGUMENT, "line %d, column %d: %s", problem.line,
                  problem.column, cause_of(&problem, text));
 }
@@ -56,4 +57,10 @@ bool json_whole_number(const json_t *value, int64_t least, int64_t most, int64_t
   if (!(is_whole_real || json_is_integer(value)) || number < least || number > most) return false;
   *out_number = number;
   return true;
+}
+
+const char *json_next_key(json_t *object, const char *previous) {
+  return json_object_iter_key(
+      previous ? json_object_iter_next(object, json_object_iter_at(object, previous))
+               : json_object_iter(object));
 }

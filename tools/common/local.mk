@@ -6,11 +6,14 @@ tools_common_libtools_la_SOURCES = \
   tools/common/status.c tools/common/status.h \
   tools/common/options.c tools/common/options.h \
   tools/common/terminal.c tools/common/terminal.h \
+  tools/common/temporary.c tools/common/temporary.h \
   tools/common/out_file.c tools/common/out_file.h \
   tools/common/in_file.c tools/common/in_file.h \
+  tools/common/file_kind.c tools/common/file_kind.h \
   tools/common/json_file.c tools/common/json_file.h \
   tools/common/tensor.c tools/common/tensor.h \
   tools/common/npy.c tools/common/npy.h \
   tools/common/safetensors.c tools/common/safetensors.h \
+  tools/common/checkpoint.c tools/common/checkpoint.h \
   tools/common/stats.c tools/common/stats.h
 tools_common_libtools_la_LIBADD = $(JANSSON_LIBS) -lm

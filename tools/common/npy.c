@@ -1,7 +1,9 @@
 #include "tools/common/npy.h"
+#include "tools/common/file_kind.h"
 #include "tools/common/status.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define MAGIC "\x93NUMPY"
@@ -13,14 +15,19 @@ enum {
   GROWTH_DIGITS = 21, /* NumPy leaves room for the first size to grow this long */
 };
 
+#define FLOAT8 (STITCH_F8E4M3 | STITCH_F8E5M2)
+
+/* The ml_dtypes package saves bf16 as "<V2", f8e4m3fn as "<V1", and f8e5m2 as "<f1", which NumPy
+ * cannot load. So we save both 8-bit floats as "|V1", and name the dtype in a comment. */
 static const struct {
   const char *code;
   stitch_dtype dtype;
 } codes[] = {
-    {"f4", STITCH_F32},  {"f8", STITCH_F64}, {"f2", STITCH_F16},   {"V2", STITCH_BF16},
-    {"i1", STITCH_I8},   {"i2", STITCH_I16}, {"i4", STITCH_I32},   {"i8", STITCH_I64},
-    {"u1", STITCH_U8},   {"u2", STITCH_U16}, {"u4", STITCH_U32},   {"u8", STITCH_U64},
-    {"b1", STITCH_PRED}, {"c8", STITCH_C64}, {"c16", STITCH_C128},
+    {"f4", STITCH_F32},    {"f8", STITCH_F64}, {"f2", STITCH_F16},   {"V2", STITCH_BF16},
+    {"i1", STITCH_I8},     {"i2", STITCH_I16}, {"i4", STITCH_I32},   {"i8", STITCH_I64},
+    {"u1", STITCH_U8},     {"u2", STITCH_U16}, {"u4", STITCH_U32},   {"u8", STITCH_U64},
+    {"b1", STITCH_PRED},   {"c8", STITCH_C64}, {"c16", STITCH_C128}, {"V1", STITCH_F8E4M3},
+    {"f1", STITCH_F8E5M2},
 };
 #define CODE_COUNT (sizeof codes / sizeof *codes)
 
@@ -29,6 +36,7 @@ typedef struct header {
   const char *start, *at, *end;
   stitch_type type;
   unsigned layout;
+  bool is_raw; /* bytes that may be either 8-bit float */
   stitch_error *error;
 } header;
 
@@ -89,6 +97,7 @@ static stitch_status read_dtype(header *h) {
   RETURN_IF_FAILED(read_string(h, &descr));
   const char *code = descr.text + (*descr.text && strchr("<>|=", *descr.text));
   if (*descr.text == '>') h->layout |= STORED_BIG_ENDIAN;
+  h->is_raw = !strcmp(descr.text, "|V1");
   for (size_t i = 0; i < CODE_COUNT; i++)
     if (!strcmp(code, codes[i].code)) return h->type.dtype = codes[i].dtype, STITCH_OK;
   return FAILURE(h->error, STITCH_UNSUPPORTED, "this is %s, with the dtype \"%s\"; %s",
@@ -147,59 +156,83 @@ static stitch_status read_dictionary(header *h) {
   }
   if (count != 3 || h->at[-1] != '}')
     return malformed(h, "descr, fortran_order and shape, once each");
+  return STITCH_OK;
+}
+
+static stitch_status name_raw_bytes(header *h, stitch_dtype expected) {
+  if (!take(h, "#"))
+    h->type.dtype = expected;
+  else if (take(h, stitch_dtype_name(STITCH_F8E5M2)))
+    h->type.dtype = STITCH_F8E5M2;
+  else if (!take(h, stitch_dtype_name(STITCH_F8E4M3)))
+    return malformed(h, "the name of an 8-bit float");
+  if (h->type.dtype & FLOAT8) return STITCH_OK;
+  return FAILURE(h->error, STITCH_UNSUPPORTED,
+                 "this is an array of raw bytes, which can only stand for an 8-bit float");
+}
+
+static stitch_status read_header(header *h, stitch_dtype expected) {
+  RETURN_IF_FAILED(read_dictionary(h));
+  if (h->is_raw) RETURN_IF_FAILED(name_raw_bytes(h, expected));
   skip_spaces(h);
   return h->at == h->end ? STITCH_OK : malformed(h, "nothing after the dictionary");
 }
 
-static stitch_status find_header(const unsigned char *bytes, size_t length, header *h) {
+static stitch_status find_header(const in_file *file, size_t *out_start, size_t *out_size,
+                                 stitch_error *error) {
+  const unsigned char *bytes = file->bytes;
+  const size_t length = file->loaded, prefix = MAGIC_BYTES + VERSION_BYTES;
   if (length < MAGIC_BYTES || memcmp(bytes, MAGIC, MAGIC_BYTES) != 0)
-    return in_file_refuse(bytes, length, "a .npy file", h->error);
-  const size_t prefix = MAGIC_BYTES + VERSION_BYTES;
+    return refuse_file_kind(bytes, length, "a .npy file", error);
   const unsigned char *version = bytes + MAGIC_BYTES;
   if (length >= prefix && (version[0] < 1 || version[0] > 3 || version[1]))
-    return FAILURE(h->error, STITCH_UNSUPPORTED,
-                   "the .npy format is %d.%d, expected 1.0, 2.0 or 3.0", version[0], version[1]);
+    return FAILURE(error, STITCH_UNSUPPORTED, "the .npy format is %d.%d, expected 1.0, 2.0 or 3.0",
+                   version[0], version[1]);
   size_t start = prefix + (length >= prefix && version[0] > 1 ? 4 : 2);
   size_t size = length < start ? 0 : little_endian(bytes + prefix, start - prefix);
   if (size > MAX_HEADER_BYTES)
-    return FAILURE(h->error, STITCH_OUT_OF_RANGE,
-                   "the header has %zu bytes, past the limit of 1 MiB", size);
-  if (length < start + size)
-    return FAILURE(h->error, STITCH_INVALID_ARGUMENT, "the file is cut short within its header");
-  h->start = h->at = (const char *)bytes + start;
-  h->end = h->start + size;
+    return FAILURE(error, STITCH_OUT_OF_RANGE, "the header has %zu bytes, past the limit of 1 MiB",
+                   size);
+  if (file->length < start + size)
+    return FAILURE(error, STITCH_INVALID_ARGUMENT, "the file is cut short within its header");
+  *out_start = start;
+  *out_size = size;
   return STITCH_OK;
 }
 
-stitch_status npy_parse(const void *bytes, size_t length, host_tensor *out_tensor,
-                        stitch_error *error) {
-  header h = {.error = error};
-  RETURN_IF_FAILED(find_header(bytes, length, &h));
-  RETURN_IF_FAILED(read_dictionary(&h));
-  size_t needed, present = length - (size_t)(h.end - (const char *)bytes);
+stitch_status npy_read(const in_file *file, stitch_dtype expected, host_tensor *out_tensor,
+                       stitch_error *error) {
+  size_t start = 0, size = 0;
+  void *text;
+  RETURN_IF_FAILED(find_header(file, &start, &size, error));
+  RETURN_IF_FAILED(in_file_read(file, start, size, &text, error));
+  header h = {text, text, (char *)text + size, .error = error};
+  stitch_status status = read_header(&h, expected);
+  free(text);
+  RETURN_IF_FAILED(status);
+
+  size_t needed, present = file->length - start - size;
   RETURN_IF_FAILED(type_bytes(&h.type, &needed, error));
   if (present != needed)
     return FAILURE(error, STITCH_INVALID_ARGUMENT, "%s takes %zu bytes, but the file has %zu: %s",
                    type_text(&h.type).text, needed, present,
                    present < needed ? "it is cut short"
                                     : "it holds more than one array, or is damaged");
-  return host_tensor_from(&h.type, h.end, h.layout, out_tensor, error);
+  return host_tensor_read(file, start + size, &h.type, h.layout, out_tensor, error);
 }
 
-stitch_status npy_load(const char *path, host_tensor *out_tensor, stitch_error *error) {
+stitch_status npy_load(const char *path, stitch_dtype expected, host_tensor *out_tensor,
+                       stitch_error *error) {
   in_file file;
-  RETURN_IF_FAILED(in_file_open(&file, path, error));
-  stitch_status status = npy_parse(file.bytes, file.length, out_tensor, error);
+  RETURN_IF_FAILED(in_file_open_head(&file, path, error));
+  stitch_status status = npy_read(&file, expected, out_tensor, error);
   if (status != STITCH_OK) error_prefix(error, "%s", path);
-  if (status == STITCH_OK && !out_tensor->copy)
-    out_tensor->file = file;
-  else
-    in_file_close(&file);
+  in_file_close(&file);
   return status;
 }
 
 static const char *code_of(stitch_dtype dtype) {
-  for (size_t i = 0; i < CODE_COUNT; i++)
+  for (size_t i = 0; i < CODE_COUNT && !(dtype & FLOAT8); i++)
     if (codes[i].dtype == dtype) return codes[i].code;
   return "V1";
 }
@@ -212,6 +245,8 @@ void npy_write(FILE *stream, const host_tensor *tensor) {
   for (int axis = 0; axis < type->rank; axis++)
     length += sprintf(text + length, axis ? ", %" PRId64 : "%" PRId64, type->shape[axis]);
   length += sprintf(text + length, "%s), }", type->rank == 1 ? "," : "");
+  if (type->dtype & FLOAT8)
+    length += sprintf(text + length, " # %s", stitch_dtype_name(type->dtype));
 
   const int prefix = MAGIC_BYTES + VERSION_BYTES + 2;
   int size = length + 1;

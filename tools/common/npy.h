@@ -4,13 +4,15 @@
 
 #include "tools/common/tensor.h"
 
-/* Free the tensor with host_tensor_free. With npy_parse, the bytes must outlive it. */
-stitch_status npy_load(const char *path, host_tensor *out_tensor, stitch_error *error);
-stitch_status npy_parse(const void *bytes, size_t length, host_tensor *out_tensor,
-                        stitch_error *error);
+/* Free the tensor with host_tensor_free. `expected` serves only a file of raw bytes that does not
+ * say which 8-bit float it holds. */
+stitch_status npy_load(const char *path, stitch_dtype expected, host_tensor *out_tensor,
+                       stitch_error *error);
+stitch_status npy_read(const in_file *file, stitch_dtype expected, host_tensor *out_tensor,
+                       stitch_error *error);
 
 /* Writes the bytes that numpy.save would; the stream tells of a failure. NumPy lacks bf16 and the
- * 8-bit floats, so they become raw elements ("V2", "V1"), as with the ml_dtypes package. */
+ * 8-bit floats, so they become raw elements ("V2", "V1"). */
 void npy_write(FILE *stream, const host_tensor *tensor);
 
 #endif

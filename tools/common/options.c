@@ -33,12 +33,12 @@ bool tool_parse_float(const char *text, double *out_value) {
   return true;
 }
 
-const char *tool_split_assignment(const char *text, char *out_name, size_t capacity) {
-  size_t length = strcspn(text, "=");
-  if (!length || length >= capacity || !text[length] || !text[length + 1]) return NULL;
-  memcpy(out_name, text, length);
-  out_name[length] = 0;
-  return text + length + 1;
+const char *tool_split_assignment(const char *text, const char *equals, tool_name *out_name) {
+  size_t length = equals ? (size_t)(equals - text) : 0;
+  if (!length || length >= sizeof out_name->text || !equals[1]) return NULL;
+  memcpy(out_name->text, text, length);
+  out_name->text[length] = 0;
+  return equals + 1;
 }
 
 static stitch_status append(tool_list *list, const char *word, stitch_error *error) {

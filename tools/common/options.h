@@ -37,8 +37,14 @@ void tool_options_print(const tool_option *options, FILE *stream);
 bool tool_parse_integer(const char *text, int64_t least, int64_t most, int64_t *out_value);
 bool tool_parse_float(const char *text, double *out_value);
 
-/* Splits "NAME=VALUE" at the first "=". It returns the value, or NULL if either part is empty or
- * the name does not fit. */
-const char *tool_split_assignment(const char *text, char *out_name, size_t capacity);
+/* Room for any name that the library accepts, and for one that it will say is too long. */
+typedef struct tool_name {
+  char text[4096];
+} tool_name;
+
+/* Splits "NAME=VALUE" at `equals`. A name may hold "=" too, so before a number that is the last
+ * one. It returns the value, or NULL if `equals` is NULL, a part is empty or the name does not fit.
+ */
+const char *tool_split_assignment(const char *text, const char *equals, tool_name *out_name);
 
 #endif

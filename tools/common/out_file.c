@@ -19,23 +19,6 @@ static bool is_standard_output(const struct stat *file) {
          output.st_ino == file->st_ino;
 }
 
-/* Not mkstemp, whose files ignore the umask. Returns a descriptor, or -1 with errno. */
-static int create_temporary(out_file *file) {
-  static unsigned serial;
-  const char *slash = strrchr(file->path, '/');
-  int directory_length = slash ? (int)(slash - file->path + 1) : 0;
-  for (;;) {
-    char *path;
-    if (asprintf(&path, "%.*s.stitch-%d-%u", directory_length, file->path, getpid(), serial++) < 0)
-      return -1;
-    int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (descriptor >= 0) return file->temporary_path = path, descriptor;
-    int cause = errno;
-    free(path);
-    if (cause != EEXIST) return errno = cause, -1;
-  }
-}
-
 /* `old` is NULL if there is no such file yet. Returns a descriptor, or -1 with errno. */
 static int open_descriptor(out_file *file, const char *path, const struct stat *old) {
   bool to_output = !strcmp(path, "-") || (old && is_standard_output(old));
@@ -45,7 +28,7 @@ static int open_descriptor(out_file *file, const char *path, const struct stat *
   if (to_output) return fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
   if (old && !replaces) return open(path, O_WRONLY | O_CLOEXEC);
   if (replaces && access(path, W_OK)) return -1;
-  int descriptor = create_temporary(file);
+  int descriptor = temporary_create(file->path, &file->temporary);
   /* Some file systems have no modes, which is no reason to fail. */
   if (descriptor >= 0 && replaces) fchmod(descriptor, old->st_mode & 0777);
   return descriptor;
@@ -81,7 +64,7 @@ stitch_status out_file_close(out_file *file, stitch_error *error) {
 
 /* `flush` is fsync or syncfs. */
 static stitch_status sync_to_disk(const out_file *file, int (*flush)(int), stitch_error *error) {
-  int descriptor = open(file->temporary_path, O_WRONLY | O_CLOEXEC);
+  int descriptor = open(file->temporary->path, O_WRONLY | O_CLOEXEC);
   int cause = descriptor < 0 || flush(descriptor) ? errno : 0;
   if (descriptor >= 0) close(descriptor);
   return !cause || cause == EINVAL ? STITCH_OK : cannot_write(file->path, cause, error);
@@ -93,25 +76,26 @@ static stitch_status sync_all(out_file *files, size_t count, stitch_error *error
   for (size_t i = 0; i < count; i++)
     RETURN_IF_FAILED(out_file_close(&files[i], error));
   for (size_t i = 0, synced = 0; i < count && synced <= FEW; i++)
-    if (files[i].temporary_path)
+    if (files[i].temporary)
       RETURN_IF_FAILED(sync_to_disk(&files[i], synced++ < FEW ? fsync : syncfs, error));
   return STITCH_OK;
 }
 
 static stitch_status put_in_place(out_file *file, stitch_error *error) {
-  if (file->temporary_path && rename(file->temporary_path, file->path))
+  if (file->temporary && !temporary_rename(file->temporary, file->path))
     return cannot_write(file->path, errno, error);
-  free(file->temporary_path);
-  file->temporary_path = NULL;
+  file->temporary = NULL;
   return STITCH_OK;
 }
 
 stitch_status out_file_commit_all(out_file *files, size_t count, stitch_error *error) {
   stitch_status status = sync_all(files, count, error);
-  for (size_t i = 0; i < count; i++) {
-    if (status == STITCH_OK) status = put_in_place(&files[i], error);
+  sigset_t before = temporary_hold_signals(); /* so that Ctrl-C leaves all old, or all new */
+  for (size_t i = 0; i < count && status == STITCH_OK; i++)
+    status = put_in_place(&files[i], error);
+  temporary_release_signals(&before);
+  for (size_t i = 0; i < count; i++)
     out_file_discard(&files[i]);
-  }
   return status;
 }
 
@@ -121,8 +105,7 @@ stitch_status out_file_commit(out_file *file, stitch_error *error) {
 
 void out_file_discard(out_file *file) {
   if (file->stream) fclose(file->stream);
-  if (file->temporary_path) unlink(file->temporary_path);
-  free(file->temporary_path);
+  temporary_remove(file->temporary);
   free(file->path);
   memset(file, 0, sizeof *file);
 }

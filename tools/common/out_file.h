@@ -2,12 +2,14 @@
 #ifndef TOOLS_COMMON_OUT_FILE_H
 #define TOOLS_COMMON_OUT_FILE_H
 
+#include "tools/common/temporary.h"
+
 #include <stitch/stitch.h>
 
 typedef struct out_file {
   FILE *stream; /* write here; a failed write is reported by the close or the commit */
   char *path;
-  char *temporary_path; /* NULL for a pipe or a device, which is written directly */
+  temporary *temporary; /* NULL for a pipe or a device, which is written directly */
 } out_file;
 
 /* "-" is standard output. A symbolic link is followed, and a replaced file keeps its mode. */

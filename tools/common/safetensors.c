@@ -1,8 +1,9 @@
 #include "tools/common/safetensors.h"
+#include "tools/common/file_kind.h"
+#include "tools/common/json_file.h"
 #include "tools/common/status.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,10 +12,9 @@ enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 16 << 20 };
 
 struct safetensors {
   json_t *entries; /* by name: {"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]} */
-  const unsigned char *data;
-  size_t data_bytes;
-  in_file source; /* these two, if it was opened by its path */
-  char *path;
+  size_t data_start, data_bytes;
+  in_file source;
+  char *path; /* if it was opened by one */
 };
 
 typedef struct entry {
@@ -56,11 +56,12 @@ static stitch_status check_extent(const safetensors *file, stitch_error *error) 
   return STITCH_OK;
 }
 
-static stitch_status read_header(safetensors *file, const unsigned char *bytes, size_t length,
-                                 stitch_error *error) {
+static stitch_status read_header(safetensors *file, stitch_error *error) {
+  const unsigned char *bytes = file->source.bytes;
+  const size_t length = file->source.length;
   /* No text has a zero in the top byte of the length, and every header that fits a disk has. */
   if (length <= LENGTH_BYTES || bytes[LENGTH_BYTES - 1] || bytes[LENGTH_BYTES] != '{')
-    return in_file_refuse(bytes, length, "a safetensors file", error);
+    return refuse_file_kind(bytes, file->source.loaded, "a safetensors file", error);
   uint64_t size = little_endian(bytes, LENGTH_BYTES);
   if (size > MAX_HEADER_BYTES)
     return FAILURE(error, STITCH_OUT_OF_RANGE,
@@ -68,15 +69,17 @@ static stitch_status read_header(safetensors *file, const unsigned char *bytes, 
   if (size > length - LENGTH_BYTES)
     return FAILURE(error, STITCH_INVALID_ARGUMENT, "the file is cut short within its header");
 
+  void *text;
+  RETURN_IF_FAILED(in_file_read(&file->source, LENGTH_BYTES, size, &text, error));
   json_error_t problem;
-  file->entries = json_loadb((const char *)bytes + LENGTH_BYTES, size,
-                             JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &problem);
+  file->entries = json_loadb(text, size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &problem);
+  free(text);
   if (!file->entries && !*problem.text) return OUT_OF_MEMORY(error);
   if (!file->entries)
     return FAILURE(error, STITCH_INVALID_ARGUMENT, "the header is malformed at its byte %d: %s",
                    problem.position, problem.text);
   json_object_del(file->entries, "__metadata__");
-  file->data = bytes + LENGTH_BYTES + size;
+  file->data_start = LENGTH_BYTES + size;
   file->data_bytes = length - LENGTH_BYTES - size;
   return check_extent(file, error);
 }
@@ -84,9 +87,8 @@ static stitch_status read_header(safetensors *file, const unsigned char *bytes, 
 static stitch_status read_path(safetensors *file, const char *path, stitch_error *error) {
   file->path = strdup(path);
   if (!file->path) return OUT_OF_MEMORY(error);
-  RETURN_IF_FAILED(in_file_open(&file->source, path, error));
-  RETURN_IF_FAILED_IN(read_header(file, file->source.bytes, file->source.length, error), error,
-                      "%s", path);
+  RETURN_IF_FAILED(in_file_open_head(&file->source, path, error));
+  RETURN_IF_FAILED_IN(read_header(file, error), error, "%s", path);
   return STITCH_OK;
 }
 
@@ -104,8 +106,8 @@ stitch_status safetensors_open(const char *path, safetensors **out_file, stitch_
 stitch_status safetensors_parse(const void *bytes, size_t length, safetensors **out_file,
                                 stitch_error *error) {
   safetensors *file = calloc(1, sizeof *file);
-  return hand_over(file, file ? read_header(file, bytes, length, error) : OUT_OF_MEMORY(error),
-                   out_file);
+  if (file) file->source = in_file_of(bytes, length);
+  return hand_over(file, file ? read_header(file, error) : OUT_OF_MEMORY(error), out_file);
 }
 
 void safetensors_close(safetensors *file) {
@@ -116,11 +118,18 @@ void safetensors_close(safetensors *file) {
   free(file);
 }
 
+const char *safetensors_path(const safetensors *file) {
+  return file->path;
+}
+
+stitch_status safetensors_check_current(const safetensors *file, stitch_error *error) {
+  RETURN_IF_FAILED_IN(in_file_check_current(&file->source, file->path, error), error, "%s",
+                      file->path);
+  return STITCH_OK;
+}
+
 const char *safetensors_next(const safetensors *file, const char *previous) {
-  json_t *entries = file->entries;
-  return json_object_iter_key(
-      previous ? json_object_iter_next(entries, json_object_iter_at(entries, previous))
-               : json_object_iter(entries));
+  return json_next_key(file->entries, previous);
 }
 
 bool safetensors_has(const safetensors *file, const char *name) {
@@ -174,7 +183,8 @@ static stitch_status read_tensor(const safetensors *file, json_t *json, host_ten
   if (bytes != stored)
     return FAILURE(error, STITCH_INVALID_ARGUMENT, "%s takes %zu bytes, but its offsets span %zu",
                    type_text(&type).text, bytes, stored);
-  return host_tensor_from(&type, file->data + found.begin, 0, out_tensor, error);
+  return host_tensor_read(&file->source, file->data_start + (size_t)found.begin, &type, 0,
+                          out_tensor, error);
 }
 
 stitch_status safetensors_get(const safetensors *file, const char *name, host_tensor *out_tensor,

@@ -70,26 +70,25 @@ static void swap_bytes(const host_tensor *tensor) {
   }
 }
 
-stitch_status host_tensor_from(const stitch_type *type, const void *stored, unsigned layout,
-                               host_tensor *out_tensor, stitch_error *error) {
-  host_tensor tensor = {.type = *type, .data = stored};
+stitch_status host_tensor_read(const in_file *file, size_t offset, const stitch_type *type,
+                               unsigned layout, host_tensor *out_tensor, stitch_error *error) {
+  host_tensor tensor = {.type = *type};
   RETURN_IF_FAILED(type_bytes(type, &tensor.bytes, error));
-  if (layout || (uintptr_t)stored & (dtype_bytes(type->dtype) - 1)) {
-    if (posix_memalign(&tensor.copy, 64, tensor.bytes ? tensor.bytes : 1))
-      return OUT_OF_MEMORY(error);
-    tensor.data = tensor.copy;
-    if (layout & STORED_COLUMN_MAJOR)
-      transpose(&tensor, stored);
-    else
-      memcpy(tensor.copy, stored, tensor.bytes);
-    if (layout & STORED_BIG_ENDIAN) swap_bytes(&tensor);
+  RETURN_IF_FAILED(in_file_read(file, offset, tensor.bytes, &tensor.copy, error));
+  if (layout & STORED_COLUMN_MAJOR && tensor.bytes) {
+    void *stored = tensor.copy;
+    int cause = posix_memalign(&tensor.copy, 64, tensor.bytes);
+    if (!cause) transpose(&tensor, stored);
+    free(stored);
+    if (cause) return OUT_OF_MEMORY(error);
   }
+  if (layout & STORED_BIG_ENDIAN) swap_bytes(&tensor);
+  tensor.data = tensor.copy;
   *out_tensor = tensor;
   return STITCH_OK;
 }
 
 void host_tensor_free(host_tensor *tensor) {
   free(tensor->copy);
-  in_file_close(&tensor->file);
   *tensor = (host_tensor){0};
 }

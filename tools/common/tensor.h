@@ -4,14 +4,12 @@
 
 #include "tools/common/in_file.h"
 
-/* The data is compact, row-major, in the host's byte order and aligned to its element size. Where
- * the file has it so, it is the file's own bytes, and read-only. */
+/* The data is compact, row-major, in the host's byte order and aligned to its element size. */
 typedef struct host_tensor {
   stitch_type type;
   const void *data;
   size_t bytes;
-  void *copy;   /* what `data` points to, if it had to be rearranged */
-  in_file file; /* if the tensor has one to itself */
+  void *copy; /* what `data` points to, if the tensor owns that */
 } host_tensor;
 
 /* It does nothing to a zeroed one. */
@@ -20,9 +18,9 @@ void host_tensor_free(host_tensor *tensor);
 /* How a file stores elements. */
 enum { STORED_BIG_ENDIAN = 1 << 0, STORED_COLUMN_MAJOR = 1 << 1 };
 
-/* For readers. `stored` holds the whole of a type that type_bytes accepts. */
-stitch_status host_tensor_from(const stitch_type *type, const void *stored, unsigned layout,
-                               host_tensor *out_tensor, stitch_error *error);
+/* For readers. From `offset` on, the file holds the whole of the type. */
+stitch_status host_tensor_read(const in_file *file, size_t offset, const stitch_type *type,
+                               unsigned layout, host_tensor *out_tensor, stitch_error *error);
 
 size_t dtype_bytes(stitch_dtype dtype);
 /* Fails for a negative size, and past the library's limit of 64 TiB. */

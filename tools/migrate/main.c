@@ -47,13 +47,14 @@ static stitch_status add_target(job *j, const char *handler, uint32_t version,
 
 static int read_targets(tool *t, job *j) {
   for (size_t i = 0; i < j->to.count; i++) {
-    char handler[1025];
-    const char *number = tool_split_assignment(j->to.items[i], handler, sizeof handler);
+    tool_name handler;
+    const char *number =
+        tool_split_assignment(j->to.items[i], strrchr(j->to.items[i], '='), &handler);
     int64_t version;
     if (!number || !tool_parse_integer(number, 0, UINT32_MAX, &version))
       return tool_usage_error(t, "--to takes HANDLER=VERSION, such as acme.blur=2, not \"%s\"",
                               j->to.items[i]);
-    TOOL_TRY(t, add_target(j, handler, (uint32_t)version, &t->error));
+    TOOL_TRY(t, add_target(j, handler.text, (uint32_t)version, &t->error));
   }
   return TOOL_OK;
 }

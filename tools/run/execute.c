@@ -40,8 +40,9 @@ static stitch_status set_up(tool *t, job *j, observations *seen) {
   j->device = t->device;
   RETURN_IF_FAILED(create_executable(j, seen));
   RETURN_IF_FAILED(list_values(j));
-  RETURN_IF_FAILED(read_inputs(j));
+  RETURN_IF_FAILED(find_inputs(j));
   RETURN_IF_FAILED(bind_inputs(j));
+  close_checkpoints(j);
   RETURN_IF_FAILED(apply_settings(j));
   RETURN_IF_FAILED(bind_outputs(j));
   return stitch_executable_prepare(j->executable, j->error);
@@ -131,6 +132,7 @@ stitch_status execute(tool *t, const request *r) {
   observations seen = {0};
   stitch_status status = run_steps(t, &j, &seen);
   stitch_executable_release(j.executable);
+  close_checkpoints(&j);
   free_values(&j);
   stitch_program_release(j.program);
   trace_free(seen.trace);

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { MOST_LISTED = 8 };
 
@@ -19,35 +20,69 @@ static stitch_status hint_at_other_option(stitch_status status, const char *path
   return status;
 }
 
-static stitch_status read_named(job *j, const char *assignment) {
-  char name[NAME_CAPACITY];
-  const char *path = tool_split_assignment(assignment, name, sizeof name);
-  size_t index;
-  RETURN_IF_FAILED_IN(find_setting(j, STITCH_PART_INPUTS, name, &index), j->error, "--input %s",
-                      assignment);
-  j->values[index].path = path;
-  stitch_status status = npy_load(path, &j->values[index].host, j->error);
-  if (status != STITCH_OK) error_prefix(j->error, "input \"%s\"", name);
-  return hint_at_other_option(status, path, ".safetensors", "--inputs FILE", j->error);
+/* Both the name and the path may hold "=". This finds the one that follows the name of an input,
+ * and of several, the one that a file follows. */
+static stitch_status find_end_of_name(const job *j, const char *text, const char **out_equals) {
+  bool has_file = false;
+  *out_equals = strchr(text + 1, '=');
+  for (const char *at = *out_equals; at; at = strchr(at + 1, '=')) {
+    tool_name name;
+    size_t index;
+    const char *path = tool_split_assignment(text, at, &name);
+    if (!path || stitch_program_find(j->program, STITCH_PART_INPUTS, name.text, &index, NULL))
+      continue;
+    bool exists = access(path, F_OK) == 0;
+    if (has_file && exists)
+      return FAILURE(j->error, STITCH_INVALID_ARGUMENT,
+                     "the file may be %s or %s, each for another input; put \"./\" before it",
+                     *out_equals + 1, path);
+    if (!has_file) *out_equals = at;
+    has_file |= exists;
+  }
+  return STITCH_OK;
 }
 
-static stitch_status open_collection(job *j, size_t index) {
+static stitch_status find_named(job *j, const char *assignment) {
+  const char *equals;
+  RETURN_IF_FAILED(find_end_of_name(j, assignment, &equals));
+  tool_name name;
+  const char *path = tool_split_assignment(assignment, equals, &name);
+  size_t index;
+  RETURN_IF_FAILED(find_setting(j, STITCH_PART_INPUTS, name.text, &index));
+  value *input = &j->values[index];
+  if (input->path)
+    return FAILURE(j->error, STITCH_INVALID_ARGUMENT, "that input is given twice, first as %s",
+                   input->path);
+  input->path = strdup(path);
+  return input->path ? STITCH_OK : OUT_OF_MEMORY(j->error);
+}
+
+static stitch_status open_checkpoint(job *j, size_t index) {
   const char *path = j->request->input_files.items[index];
-  stitch_status status = safetensors_open(path, &j->files[index], j->error);
+  if (checkpoint_is_absent_from(path)) return STITCH_OK;
+  stitch_status status = checkpoint_open(path, &j->checkpoints[index], j->error);
   return hint_at_other_option(status, path, ".npy", "--input NAME=FILE", j->error);
 }
 
-static stitch_status read_from_collections(job *j, value *input) {
-  const tool_list *paths = &j->request->input_files;
-  for (size_t i = 0; i < paths->count; i++) {
-    if (!safetensors_has(j->files[i], input->item.name)) continue;
-    if (input->path)
-      return FAILURE(j->error, STITCH_INVALID_ARGUMENT,
-                     "input \"%s\" is in both %s and %s; expected it in one", input->item.name,
-                     input->path, paths->items[i]);
-    input->path = paths->items[i];
-    RETURN_IF_FAILED(safetensors_get(j->files[i], input->item.name, &input->host, j->error));
-  }
+/* Takes `path` over. */
+static stitch_status give_file(const job *j, value *input, char *path, const safetensors *shard) {
+  if (!path) return OUT_OF_MEMORY(j->error);
+  if (!input->path) return input->path = path, input->shard = shard, STITCH_OK;
+  stitch_fail(j->error, STITCH_INVALID_ARGUMENT,
+              "input \"%s\" is in both %s and %s; expected it in one", input->item.name,
+              input->path, path);
+  free(path);
+  return STITCH_INVALID_ARGUMENT;
+}
+
+/* A folder also offers the files that --output-dir would write there. */
+static stitch_status look_in(const job *j, size_t index, value *input) {
+  const checkpoint *tensors = j->checkpoints[index];
+  const safetensors *shard = tensors ? checkpoint_find(tensors, input->item.name) : NULL;
+  if (shard) RETURN_IF_FAILED(give_file(j, input, strdup(safetensors_path(shard)), shard));
+  char *path = path_in_directory(j->request->input_files.items[index], input->item.name);
+  if (!path || access(path, F_OK) == 0) return give_file(j, input, path, NULL);
+  free(path);
   return STITCH_OK;
 }
 
@@ -77,8 +112,9 @@ static void end_list(FILE *stream, size_t count) {
 /* An input that is missing is often there under another name. */
 static void print_unused_tensors(FILE *stream, const job *j) {
   size_t count = 0, index;
-  for (safetensors **file = j->files; *file; file++)
-    for (const char *name = NULL; (name = safetensors_next(*file, name));)
+  for (size_t i = 0; i < j->request->input_files.count; i++)
+    for (const char *name = NULL;
+         j->checkpoints[i] && (name = checkpoint_next(j->checkpoints[i], name));)
       if (stitch_program_find(j->program, STITCH_PART_INPUTS, name, &index, NULL) != STITCH_OK &&
           start_item(stream, "; tensors that no input takes: ", &count))
         fprintf(stream, "\"%s\"", name);
@@ -100,23 +136,40 @@ static stitch_status check_all_given(const job *j) {
         start_item(stream, missing > 1 ? "missing inputs " : "missing input ", &count))
       print_input(stream, &input->item);
   end_list(stream, count);
-  fputs("; expected --input NAME=FILE.npy, or a tensor of that name in --inputs FILE.safetensors",
-        stream);
+  fputs("; expected --input NAME=FILE.npy, or a tensor of that name in --inputs", stream);
+  for (size_t i = 0; i < j->request->input_files.count; i++)
+    if (!j->checkpoints[i])
+      fprintf(stream, "; %s has no safetensors file", j->request->input_files.items[i]);
   print_unused_tensors(stream, j);
   fclose(stream);
   return STITCH_NOT_FOUND;
 }
 
-stitch_status read_inputs(job *j) {
+stitch_status find_inputs(job *j) {
   const tool_list *named = &j->request->inputs, *paths = &j->request->input_files;
   for (size_t i = 0; i < named->count; i++)
-    RETURN_IF_FAILED(read_named(j, named->items[i]));
+    RETURN_IF_FAILED_IN(find_named(j, named->items[i]), j->error, "--input %s", named->items[i]);
 
-  j->files = calloc(paths->count + 1, sizeof *j->files);
-  if (!j->files) return OUT_OF_MEMORY(j->error);
+  j->checkpoints = calloc(paths->count + 1, sizeof *j->checkpoints);
+  if (!j->checkpoints) return OUT_OF_MEMORY(j->error);
   for (size_t i = 0; i < paths->count; i++)
-    RETURN_IF_FAILED(open_collection(j, i));
-  for (size_t i = 0; i < j->input_count; i++)
-    if (!j->values[i].path) RETURN_IF_FAILED(read_from_collections(j, &j->values[i]));
+    RETURN_IF_FAILED(open_checkpoint(j, i));
+  for (value *input = j->values; input < j->values + j->input_count; input++)
+    for (size_t i = 0, count = input->path ? 0 : paths->count; i < count; i++)
+      RETURN_IF_FAILED(look_in(j, i, input));
   return check_all_given(j);
+}
+
+stitch_status read_input(job *j, value *input) {
+  if (input->shard) return safetensors_get(input->shard, input->item.name, &input->host, j->error);
+  stitch_status status = npy_load(input->path, input->item.type.dtype, &input->host, j->error);
+  if (status != STITCH_OK) error_prefix(j->error, "input \"%s\"", input->item.name);
+  return hint_at_other_option(status, input->path, ".safetensors", "--inputs FILE", j->error);
+}
+
+void close_checkpoints(job *j) {
+  for (size_t i = 0; j->checkpoints && i < j->request->input_files.count; i++)
+    checkpoint_close(j->checkpoints[i]);
+  free(j->checkpoints);
+  j->checkpoints = NULL;
 }

@@ -4,14 +4,17 @@
 #include <string.h>
 
 static int check_assignments(const tool *t, const char *option, const char *form,
-                             const tool_list *list) {
+                             const tool_list *list, bool is_path) {
   for (size_t i = 0; i < list->count; i++) {
-    char name[NAME_CAPACITY];
-    if (!tool_split_assignment(list->items[i], name, sizeof name))
-      return tool_usage_error(t, "%s takes %s, not \"%s\"", option, form, list->items[i]);
-    for (size_t earlier = 0; earlier < i; earlier++)
-      if (!strncmp(list->items[earlier], list->items[i], strlen(name) + 1))
-        return tool_usage_error(t, "%s is given twice for \"%s\"", option, name);
+    const char *text = list->items[i];
+    const char *equals = memrchr(text, '=', strlen(text) - is_path); /* a path may end in "=" */
+    tool_name name;
+    if (!tool_split_assignment(text, equals, &name))
+      return tool_usage_error(t, "%s takes %s, not \"%s\"", option, form, text);
+    size_t length = (size_t)(equals - text);
+    for (const char **earlier = list->items; earlier < list->items + i; earlier++)
+      if (!strncmp(*earlier, text, length + 1) && !strchr(*earlier + length + 1, '='))
+        return tool_usage_error(t, "%s is given twice for \"%s\"", option, name.text);
   }
   return TOOL_OK;
 }
@@ -22,9 +25,9 @@ static int run(tool *t) {
     return tool_usage_error(t, "--schedule takes concurrent or serial, not \"%s\"", r->schedule);
   if (r->verify && r->eager)
     return tool_usage_error(t, "--verify checks a graph, and with --eager there is none");
-  if (check_assignments(t, "--input", "NAME=FILE.npy", &r->inputs) ||
-      check_assignments(t, "--set", "PARAM=VALUE", &r->params) ||
-      check_assignments(t, "--dim", "NAME=SIZE", &r->dims))
+  if (check_assignments(t, "--input", "NAME=FILE.npy", &r->inputs, true) ||
+      check_assignments(t, "--set", "PARAM=VALUE", &r->params, false) ||
+      check_assignments(t, "--dim", "NAME=SIZE", &r->dims, false))
     return TOOL_USAGE;
   return tool_exit_code(t, execute(t, r));
 }
@@ -46,7 +49,9 @@ int main(int argc, char **argv) {
   request r = {.schedule = "concurrent", .repeat = 1};
   const tool_option options[] = {
       {"input", "NAME=FILE.npy", "one input; may be repeated", .list = &r.inputs},
-      {"inputs", "FILE.safetensors", "the other inputs, by name; may be repeated",
+      {"inputs", "TENSORS",
+       "the other inputs, by name: a safetensors file,\nan index of shards or a folder; may be "
+       "repeated",
        .list = &r.input_files},
       {"set", "PARAM=VALUE", "set a parameter; may be repeated", .list = &r.params},
       {"dim", "NAME=SIZE", "set a dimension that no input has", .list = &r.dims},

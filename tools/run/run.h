@@ -2,8 +2,8 @@
 #ifndef TOOLS_RUN_RUN_H
 #define TOOLS_RUN_RUN_H
 
+#include "tools/common/checkpoint.h"
 #include "tools/common/out_file.h"
-#include "tools/common/safetensors.h"
 #include "tools/common/status.h"
 #include "tools/common/tool.h"
 
@@ -17,9 +17,10 @@ typedef struct request {
 /* An input or an output of the program. */
 typedef struct value {
   stitch_item item;
-  const char *path; /* of an input's file */
-  host_tensor host; /* an input as it was read; after the run, a result */
-  void *buffer;     /* on the device; NULL for an input that the CPU reads in place */
+  char *path;               /* of an input's file */
+  const safetensors *shard; /* that file, unless it is a .npy */
+  host_tensor host;         /* an input as it was read; after the run, a result */
+  void *buffer;             /* on the device; NULL for an input on the CPU, which stays in `host` */
 } value;
 
 typedef struct job {
@@ -28,13 +29,10 @@ typedef struct job {
   stitch_error *error;
   stitch_program *program;
   stitch_executable *executable;
-  safetensors **files; /* one for each of request->input_files */
-  value *values;       /* the inputs, then the outputs */
+  checkpoint **checkpoints; /* for each of request->input_files; NULL for a folder of .npy files */
+  value *values;            /* the inputs, then the outputs */
   size_t input_count, value_count;
 } job;
-
-/* Room for the NAME of a NAME=VALUE. */
-enum { NAME_CAPACITY = 4096 };
 
 static inline bool is_on_cpu(const job *j) {
   return stitch_device_describe(j->device)->device.device_type == kDLCPU;
@@ -49,8 +47,11 @@ stitch_status find_setting(const job *j, stitch_part part, const char *name, siz
 /* --set and --dim, once the inputs are bound. */
 stitch_status apply_settings(job *j);
 
-/* inputs.c: fills `host` and `path` of each input. */
-stitch_status read_inputs(job *j);
+/* inputs.c */
+/* Fills `path` and `shard` of each input. */
+stitch_status find_inputs(job *j);
+stitch_status read_input(job *j, value *input);
+void close_checkpoints(job *j);
 
 /* values.c */
 stitch_status list_values(job *j);
@@ -63,7 +64,9 @@ void free_values(job *j);
 
 /* output_dir.c */
 stitch_status make_directories(const char *path, stitch_error *error);
-/* Writes and closes DIRECTORY/NAME.npy, which the caller commits or discards. */
+/* DIRECTORY/NAME.npy, with the name made fit for a file. Free it; NULL if memory ran out. */
+char *path_in_directory(const char *directory, const char *name);
+/* Writes and closes that file, which the caller commits or discards. */
 stitch_status stage_result(const char *directory, const value *v, out_file *file,
                            stitch_error *error);
 

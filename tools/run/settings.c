@@ -58,16 +58,16 @@ stitch_status find_setting(const job *j, stitch_part part, const char *name, siz
 }
 
 static stitch_status apply(job *j, stitch_part part, const char *assignment) {
-  char name[NAME_CAPACITY];
-  const char *text = tool_split_assignment(assignment, name, sizeof name);
+  tool_name name;
+  const char *text = tool_split_assignment(assignment, strrchr(assignment, '='), &name);
   size_t index;
   stitch_item item = {.size = sizeof item};
-  RETURN_IF_FAILED(find_setting(j, part, name, &index));
+  RETURN_IF_FAILED(find_setting(j, part, name.text, &index));
   RETURN_IF_FAILED(stitch_program_item(j->program, part, index, &item, j->error));
   RETURN_IF_FAILED(parse_scalar(text, &item.value, j->error));
   if (part == STITCH_PART_PARAMS)
     return stitch_executable_set_param(j->executable, index, &item.value, j->error);
-  RETURN_IF_FAILED(check_against_inputs(j, name, item.value.as.i));
+  RETURN_IF_FAILED(check_against_inputs(j, name.text, item.value.as.i));
   return stitch_executable_set_dim(j->executable, index, item.value.as.i, j->error);
 }
 

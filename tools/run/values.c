@@ -26,21 +26,23 @@ static DLDevice device_of(const job *j) {
 
 static stitch_status bind_input(job *j, size_t index) {
   value *input = &j->values[index];
-  const host_tensor *host = &input->host;
-  /* A mutated input gets a copy on the CPU too, so that its file never changes. */
-  if (!is_on_cpu(j) || input->item.flags & STITCH_MUTATED) {
+  host_tensor *host = &input->host;
+  if (!is_on_cpu(j)) {
     RETURN_IF_FAILED(stitch_device_allocate(j->device, host->bytes, &input->buffer, j->error));
     RETURN_IF_FAILED(
         stitch_device_copy(j->device, input->buffer, host->data, host->bytes, j->error));
+    free(host->copy); /* so the host needs room for only one input at a time */
+    host->data = host->copy = NULL;
   }
-  DLTensor tensor =
-      dl_tensor(&host->type, input->buffer ? input->buffer : host->data, device_of(j));
+  DLTensor tensor = dl_tensor(&host->type, is_on_cpu(j) ? host->data : input->buffer, device_of(j));
   return stitch_executable_bind_input(j->executable, index, &tensor, j->error);
 }
 
 stitch_status bind_inputs(job *j) {
-  for (size_t i = 0; i < j->input_count; i++)
+  for (size_t i = 0; i < j->input_count; i++) {
+    RETURN_IF_FAILED(read_input(j, &j->values[i]));
     RETURN_IF_FAILED_IN(bind_input(j, i), j->error, "%s", j->values[i].path);
+  }
   return STITCH_OK;
 }
 
@@ -64,13 +66,11 @@ bool is_result(const job *j, const value *v) {
 }
 
 static stitch_status fetch(job *j, value *v) {
-  host_tensor result = {v->host.type, v->buffer, v->host.bytes};
-  host_tensor_free(&v->host);
-  v->host = result;
-  if (is_on_cpu(j) || !result.bytes) return STITCH_OK;
-  v->host.data = v->host.copy = malloc(result.bytes);
+  if (v->buffer) v->host.data = v->buffer;
+  if (is_on_cpu(j) || !v->host.bytes) return STITCH_OK;
+  v->host.data = v->host.copy = malloc(v->host.bytes);
   if (!v->host.copy) return OUT_OF_MEMORY(j->error);
-  return stitch_device_copy(j->device, v->host.copy, v->buffer, result.bytes, j->error);
+  return stitch_device_copy(j->device, v->host.copy, v->buffer, v->host.bytes, j->error);
 }
 
 stitch_status fetch_results(job *j) {
@@ -83,9 +83,7 @@ void free_values(job *j) {
   for (size_t i = 0; i < j->value_count; i++) {
     if (j->values[i].buffer) stitch_device_free(j->device, j->values[i].buffer);
     host_tensor_free(&j->values[i].host);
+    free(j->values[i].path);
   }
   free(j->values);
-  for (size_t i = 0; j->files && j->files[i]; i++)
-    safetensors_close(j->files[i]);
-  free(j->files);
 }
