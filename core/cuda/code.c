@@ -216,9 +216,9 @@ static stitch_status resolve(stitch__attachment *attachment, const stitch_kernel
 stitch_status stitch__cuda_resolve_kernel(const stitch__site *site, const stitch_kernel *kernel,
                                           stitch__command *command, stitch_error *error) {
   stitch_device *device = site->attachment->device;
-  pthread_mutex_lock(&device->lock);
+  stitch__lock_acquire(&device->lock);
   stitch_status status = resolve(site->attachment, kernel, command, error);
-  pthread_mutex_unlock(&device->lock);
+  stitch__lock_release(&device->lock);
   if (status != STITCH_OK)
     stitch__prefix(error, "kernel %s", kernel->name ? kernel->name : "with no name");
   return status;

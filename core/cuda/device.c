@@ -77,7 +77,6 @@ static void close_gpu(stitch_device *device) {
   }
   if (gpu->owns_context) gpu->driver.DevicePrimaryCtxRelease(gpu->handle);
   stitch__driver_close(&gpu->driver);
-  pthread_mutex_destroy(&gpu->pins_lock);
   stitch_allocator allocator = device->allocator;
   stitch__free(&allocator, gpu);
 }
@@ -182,8 +181,7 @@ stitch_status stitch__cuda_open(int ordinal, const stitch_device_options *option
   *gpu =
       (stitch__gpu){.base = {&backend, {sizeof(stitch_device_info), gpu->name}, options->allocator},
                     .context = options->cuda_context,
-                    .stream = options->cuda_stream,
-                    .pins_lock = PTHREAD_MUTEX_INITIALIZER};
+                    .stream = options->cuda_stream};
   stitch_status status = set_up(gpu, ordinal, error);
   if (status == STITCH_OK)
     *out_device = &gpu->base;

@@ -16,7 +16,7 @@ typedef struct stitch__gpu {
   int least_priority, greatest_priority;
   char name[128];
   _Atomic int sticky_error; /* a CUresult; once set, every later use fails with it */
-  pthread_mutex_t pins_lock;
+  stitch__lock pins_lock;
   struct stitch__pin *pins; /* what hosts' graphs keep alive */
   _Atomic int finished_pins;
 } stitch__gpu;

@@ -33,18 +33,17 @@ stitch_status stitch__failures_open(stitch__runner *runner, stitch_error *error)
 void stitch__failures_close(stitch__runner *runner) {
   if (runner->slots) runner->gpu->driver.MemFreeHost((void *)runner->slots);
   stitch__free(runner->work->allocator, runner->slot_sites);
-  pthread_mutex_destroy(&runner->failure_lock);
 }
 
 void stitch__failures_note(stitch__runner *runner, uint32_t site, stitch_status status,
                            const stitch_error *error) {
-  pthread_mutex_lock(&runner->failure_lock);
+  stitch__lock_acquire(&runner->failure_lock);
   if (site < runner->failed_site) {
     runner->failed_site = site;
     runner->failed_status = status;
     runner->failure = *error;
   }
-  pthread_mutex_unlock(&runner->failure_lock);
+  stitch__lock_release(&runner->failure_lock);
 }
 
 bool stitch__failures_seen(const stitch__runner *runner) {
@@ -70,13 +69,13 @@ static void drain_slots(stitch__runner *runner) {
 stitch_status stitch__failures_report(stitch__runner *runner, stitch_error *error) {
   drain_slots(runner);
   stitch_status status = STITCH_OK;
-  pthread_mutex_lock(&runner->failure_lock);
+  stitch__lock_acquire(&runner->failure_lock);
   if (runner->failed_site != STITCH__NONE) {
     status = runner->failed_status;
     *error = runner->failure;
     stitch__blame_site(runner->work, runner->failed_site, error);
     runner->failed_site = STITCH__NONE;
   }
-  pthread_mutex_unlock(&runner->failure_lock);
+  stitch__lock_release(&runner->failure_lock);
   return status;
 }

@@ -26,7 +26,7 @@ static void free_pin(pin *done) {
 }
 
 static pin *take_finished(stitch__gpu *gpu) {
-  pthread_mutex_lock(&gpu->pins_lock);
+  stitch__lock_acquire(&gpu->pins_lock);
   pin **link = &gpu->pins;
   while (*link && !(*link)->finished)
     link = &(*link)->next;
@@ -35,7 +35,7 @@ static pin *take_finished(stitch__gpu *gpu) {
     *link = done->next;
     gpu->finished_pins--;
   }
-  pthread_mutex_unlock(&gpu->pins_lock);
+  stitch__lock_release(&gpu->pins_lock);
   return done;
 }
 
@@ -80,10 +80,10 @@ static stitch_status pin_to(stitch__runner *runner, CUgraph hosts, stitch_error 
     free_pin(made);
     return status;
   }
-  pthread_mutex_lock(&gpu->pins_lock);
+  stitch__lock_acquire(&gpu->pins_lock);
   made->next = gpu->pins;
   gpu->pins = made;
-  pthread_mutex_unlock(&gpu->pins_lock);
+  stitch__lock_release(&gpu->pins_lock);
   status =
       STITCH__CU(gpu, error, GraphRetainUserObject, hosts, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
   if (status != STITCH_OK) gpu->driver.UserObjectRelease(object, 1);

@@ -46,11 +46,11 @@ static void destroy_module(stitch__object *object) {
   stitch_device *device = module->attachment->device;
   code *loaded = module->attachment->code;
   size_t place;
-  pthread_mutex_lock(&device->lock);
+  stitch__lock_acquire(&device->lock);
   if (search(loaded, module->image, &place) == module)
     memmove(&loaded->modules.items[place], &loaded->modules.items[place + 1],
             (--loaded->modules.count - place) * sizeof *loaded->modules.items);
-  pthread_mutex_unlock(&device->lock);
+  stitch__lock_release(&device->lock);
   unload(module);
 }
 

@@ -73,9 +73,7 @@ stitch_status stitch__cuda_open_runner(stitch__work *work, stitch__runner **out_
                                        stitch_error *error) {
   stitch__runner *runner = STITCH__NEW(work->allocator, stitch__runner, 1);
   if (!runner) return STITCH__NO_MEMORY(error);
-  *runner =
-      (stitch__runner){work, (stitch__gpu *)work->device, .failure_lock = PTHREAD_MUTEX_INITIALIZER,
-                       .failed_site = STITCH__NONE};
+  *runner = (stitch__runner){work, (stitch__gpu *)work->device, .failed_site = STITCH__NONE};
   stitch_status status =
       STITCH__CU(runner->gpu, error, EventCreate, &runner->last, CU_EVENT_DISABLE_TIMING);
   if (status == STITCH_OK)

@@ -55,7 +55,7 @@ struct stitch__runner {
   volatile stitch_error_slot *slots; /* host memory that kernels can write */
   uint32_t *slot_sites;
   size_t slot_count;
-  pthread_mutex_t failure_lock; /* guards the earliest failure of a host node */
+  stitch__lock failure_lock; /* guards the earliest failure of a host node */
   _Atomic uint32_t failed_site;
   stitch_status failed_status;
   stitch_error failure;

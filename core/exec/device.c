@@ -50,7 +50,6 @@ stitch_status stitch_device_open(const char *name, const stitch_device_options *
   STITCH__TRY(open_named(name, &complete, &device, error ? error : &unwanted));
   device->buffer_allocator = complete.buffer_allocator;
   device->refs = 1;
-  device->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
   *out_device = device;
   return STITCH_OK;
 }
@@ -63,7 +62,6 @@ void stitch_device_release(stitch_device *device) {
   bool entered = stitch__enter_to_release(device, &visit);
   stitch__close_attachments(device);
   if (entered) stitch__device_leave(device, &visit);
-  pthread_mutex_destroy(&device->lock);
   device->backend->close(device);
 }
 

@@ -16,7 +16,6 @@ static void close_attachment(stitch__attachment *attachment) {
     if (plugin->close_device) plugin->close_device(plugin->data, attachment->state);
     stitch__plugin_release(attachment->plugin);
   }
-  pthread_mutex_destroy(&attachment->lock);
   stitch__free(&device->allocator, attachment);
 }
 
@@ -48,9 +47,8 @@ static stitch_status open_attachment(stitch_device *device, stitch__plugin *plug
   static const stitch_device_info host = {sizeof host, "cpu", {kDLCPU, 0}, .threads = 1};
   stitch__attachment *attachment = STITCH__NEW(&device->allocator, stitch__attachment, 1);
   if (!attachment) return STITCH__NO_MEMORY(error);
-  *attachment =
-      (stitch__attachment){device, plugin, for_host_nodes ? host : device->info,
-                           .next = device->attachments, .lock = PTHREAD_MUTEX_INITIALIZER};
+  *attachment = (stitch__attachment){device, plugin, for_host_nodes ? host : device->info,
+                                     .next = device->attachments};
   stitch_status status = plugin ? open_state(attachment, error) : STITCH_OK;
   if (status != STITCH_OK) {
     stitch__free(&device->allocator, attachment);
@@ -63,7 +61,7 @@ static stitch_status open_attachment(stitch_device *device, stitch__plugin *plug
 
 stitch_status stitch__attach(stitch_device *device, stitch__plugin *plugin, bool for_host_nodes,
                              stitch__attachment **out_attachment, stitch_error *error) {
-  pthread_mutex_lock(&device->lock);
+  stitch__lock_acquire(&device->lock);
   close_unreachable(device);
   stitch__attachment *found = device->attachments;
   while (found && !stitch__attachment_serves(found, plugin, for_host_nodes))
@@ -73,21 +71,21 @@ stitch_status stitch__attach(stitch_device *device, stitch__plugin *plugin, bool
     *out_attachment = found ? found : device->attachments;
     (*out_attachment)->users++;
   }
-  pthread_mutex_unlock(&device->lock);
+  stitch__lock_release(&device->lock);
   return status;
 }
 
 void stitch__detach(stitch__attachment *attachment) {
   stitch_device *device = attachment->device;
-  pthread_mutex_lock(&device->lock);
+  stitch__lock_acquire(&device->lock);
   attachment->users--;
-  pthread_mutex_unlock(&device->lock);
+  stitch__lock_release(&device->lock);
 }
 
 void stitch__close_orphans(stitch_device *device) {
-  pthread_mutex_lock(&device->lock);
+  stitch__lock_acquire(&device->lock);
   close_unreachable(device);
-  pthread_mutex_unlock(&device->lock);
+  stitch__lock_release(&device->lock);
 }
 
 void stitch__close_attachments(stitch_device *device) {

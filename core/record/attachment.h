@@ -14,7 +14,7 @@ typedef struct stitch__attachment {
   size_t users;
   struct stitch__attachment *next;
   /* For host nodes: see deferred.h. */
-  pthread_mutex_t lock;
+  stitch__lock lock;
   uint64_t form;
   _Atomic uint64_t form_count;
 } stitch__attachment;

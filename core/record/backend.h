@@ -5,8 +5,6 @@
 #include "plan/plan.h"
 #include "record/site.h"
 
-#include <pthread.h>
-
 /* All that a back end knows of an executable, which owns it. */
 typedef struct stitch__work {
   stitch_device *device;
@@ -91,7 +89,7 @@ struct stitch_device {
   /* The back end fills the members above, and leaves those below zero. */
   stitch_allocator buffer_allocator;
   stitch__refs refs;
-  pthread_mutex_t lock; /* guards the attachments */
+  stitch__lock lock; /* guards the attachments */
   struct stitch__attachment *attachments;
 };
 

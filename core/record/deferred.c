@@ -54,9 +54,9 @@ static stitch_status run(stitch__site *site, uint64_t form, const stitch_call *c
 
 stitch_status stitch__deferred_run(stitch__site *site, uint64_t form, const stitch_call *call,
                                    stitch_error *error) {
-  pthread_mutex_lock(&site->attachment->lock);
+  stitch__lock_acquire(&site->attachment->lock);
   stitch_status status = run(site, form, call, error);
-  pthread_mutex_unlock(&site->attachment->lock);
+  stitch__lock_release(&site->attachment->lock);
   return status;
 }
 
@@ -71,10 +71,10 @@ void stitch__deferred_free(stitch__site *site, const stitch_allocator *allocator
 
 void stitch__deferred_interrupt(stitch__site *site) {
   if (site->entry != STITCH_ENTRY_HOST) return;
-  pthread_mutex_lock(&site->attachment->lock);
+  stitch__lock_acquire(&site->attachment->lock);
   *last_form(site) = NO_FORM;
 }
 
 void stitch__deferred_resume(stitch__site *site) {
-  if (site->entry == STITCH_ENTRY_HOST) pthread_mutex_unlock(&site->attachment->lock);
+  if (site->entry == STITCH_ENTRY_HOST) stitch__lock_release(&site->attachment->lock);
 }
