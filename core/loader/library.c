@@ -30,12 +30,10 @@ __attribute__((constructor)) static void note_arguments(int count, char **values
   arguments = values;
 }
 
-/* A copy is reached through /proc, and counts as a file that the process writes. */
+/* A copy is reached through /proc. */
 uint64_t stitch__library_flags(void) {
   const char *in_place = secure_getenv("STITCH_PLUGINS_IN_PLACE");
-  struct rlimit limit;
   if (in_place && !strcmp(in_place, "1")) return STITCH__IN_PLACE;
-  if (getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur != RLIM_INFINITY) return STITCH__IN_PLACE;
   char status[1024] = "";
   int descriptor = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return STITCH__IN_PLACE;
@@ -177,6 +175,16 @@ static stitch_status load_in_place(stitch__load *load, const stitch__dso *root, 
   return status;
 }
 
+/* A copy counts as a file that the process writes, and one past the limit would kill it. */
+static bool passes_file_limit(const stitch__load *load) {
+  enum { MOST_ADDED_BYTES = 1 << 17 };
+  struct rlimit limit;
+  getrlimit(RLIMIT_FSIZE, &limit);
+  for (size_t i = 0; i < load->found.count; i++)
+    if (load->found.items[i]->elf.size + MOST_ADDED_BYTES > limit.rlim_cur) return true;
+  return false;
+}
+
 static stitch_status load_root(stitch__load *load, stitch__dso *root, void **out_handle) {
   if (load->flags & STITCH__IN_PLACE) return load_in_place(load, root, out_handle);
   /* The host may have loaded the file itself, and set up its static data. */
@@ -185,6 +193,7 @@ static stitch_status load_root(stitch__load *load, stitch__dso *root, void **out
   if (*out_handle) return STITCH_OK;
   STITCH__TRY(stitch__dso_resolve(load, root));
   root->library = stitch__loaded_find(root->digest, root->path, &root->status);
+  if (!root->library && passes_file_limit(load)) return load_in_place(load, root, out_handle);
   if (!root->library) STITCH__TRY(load_copies(load, root));
   *out_handle = root->library->map;
   return STITCH_OK;

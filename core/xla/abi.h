@@ -328,6 +328,7 @@ struct xla_api {
   xla_error *(*ordinal)(xla_ordinal_args *args);
   xla_error *(*find_extension)(xla_find_args *args); /* that of 0.3 ends before this */
   xla_error *(*custom_options)(xla_options_args *args);
+  xla_error *(*logical_device)(void *args); /* that of 0.5 ends before this */
 };
 
 /* ---- For handlers ---------------------------------------------------------------------------- */

@@ -221,6 +221,7 @@ NOT_PROVIDED(type_register, xla_type_register_args,
              "XLA_FFI_Type_Register; list the type in the manifest")
 NOT_PROVIDED(user_data, void, "XLA_FFI_ExecutionContext_Get")
 NOT_PROVIDED(run_id, xla_run_id_args, "XLA_FFI_RunId_Get")
+NOT_PROVIDED(logical_device, void, "XLA_FFI_LogicalDeviceInfo_Get")
 NOT_PROVIDED(internal, void, "XLA_FFI_InternalApi, which is for handlers that are part of XLA")
 
 /* These two answer as an XLA that has none does, so that a handler can do without. */
@@ -265,4 +266,5 @@ const xla_api stitch__xla_api = {
     .ordinal = ordinal,
     .find_extension = find_extension,
     .custom_options = custom_options,
+    .logical_device = logical_device,
 };

@@ -4,6 +4,7 @@
 #include "tests/exec/handlers.h"
 
 #include <sched.h>
+#include <pthread.h>
 #include <stdlib.h>
 
 enum { THREADS = 8, ROUNDS = 20, COUNT = 40 };

@@ -110,7 +110,7 @@ test_plugins_that_bundle_one_file_share_it_and_it_is_constructed_first() {
   done
   gives "11 12" a/ p.f q.f
   exits 0 "$STITCH_BUILD_DIR/ffi-inspect" ./a
-  lacks stdout libdep
+  equal "$(grep -c libdep stdout)" 0
 }
 
 test_a_plugin_finds_the_files_beside_it_from_its_constructor_on() {
@@ -244,7 +244,7 @@ test_perf_names_a_plugins_functions() {
   perf record -q -e cpu-clock -o perf.data true 2>/dev/null || skip "perf cannot run here"
   plugin a/p.so "static long value(void) { for (volatile long i = 0; i < 1e8; i++); return 1; }"
   exits 0 perf record -q -N -e cpu-clock -o perf.data "$host" a/ p.f
-  exits 0 perf report --stdio --sort dso,symbol
+  exits 0 perf report -i perf.data --stdio --sort dso,symbol
   grep -E 'p\.so +\[\.\] value' stdout
 }
 

@@ -165,6 +165,10 @@ SERVICE(find_extension, InvokeContext_FindExtension);
 SERVICE(custom_options, CustomOptions_Get);
 #endif
 
+#if XLA_FFI_API_MINOR >= 6
+SERVICE(logical_device, LogicalDeviceInfo_Get);
+#endif
+
 #if XLA_FFI_API_MINOR < 3
 using state_args = xla_old_state_args;
 #else

@@ -205,7 +205,7 @@ Test(manifests, that_are_refused_leave_the_others_loaded) {
   EXPECT_FILE(registry, 0, "a/1.xla.json", REFUSED, "p.f", "lib.so does not export", "Missing");
   EXPECT_FILE(registry, 1, "a/2.xla.json", REFUSED, "its library", "a/libm.so.6", "No such file");
   EXPECT_FILE(registry, 2, "a/3.xla.json", REFUSED, "its library", "any user can write");
-  EXPECT_FILE(registry, 3, "a/4.xla.json", REFUSED, "its library", "cannot be loaded");
+  EXPECT_FILE(registry, 3, "a/4.xla.json", REFUSED, "its library", "no shared library");
   EXPECT_FILE(registry, 4, "a/5.xla.json", REFUSED, "\"library\" is missing");
   EXPECT_FILE(registry, 5, "a/6.xla.json", REFUSED, "does not export");
   EXPECT_LOADED(registry, 6, "a/7.xla.json");
