@@ -1,15 +1,16 @@
+# These two stay mapped, or what their libraries keep for the process would count as leaked.
 if HAVE_FFTW
 check_LTLIBRARIES += tests/cuda/fftw.la
 tests_cuda_fftw_la_SOURCES = tests/cuda/fftw.c
 tests_cuda_fftw_la_CPPFLAGS = $(AM_CPPFLAGS) $(FFTW_CFLAGS)
-tests_cuda_fftw_la_LDFLAGS = $(UNINSTALLED_PLUGIN_LDFLAGS)
+tests_cuda_fftw_la_LDFLAGS = $(UNINSTALLED_PLUGIN_LDFLAGS) -Wl,-z,nodelete
 tests_cuda_fftw_la_LIBADD = $(FFTW_LIBS)
 endif
 
 if HAVE_NVRTC
 check_LTLIBRARIES += tests/cuda/nvrtc.la
 tests_cuda_nvrtc_la_SOURCES = tests/cuda/nvrtc.c
-tests_cuda_nvrtc_la_LDFLAGS = $(UNINSTALLED_PLUGIN_LDFLAGS)
+tests_cuda_nvrtc_la_LDFLAGS = $(UNINSTALLED_PLUGIN_LDFLAGS) -Wl,-z,nodelete
 tests_cuda_nvrtc_la_LIBADD = $(NVRTC_LIBS)
 endif
 
