@@ -6,9 +6,10 @@ AC_DEFUN([STITCH_BUILD_FLAGS], [
   AC_SUBST([WARNING_FLAGS])
 
   AC_ARG_ENABLE([sanitizers],
-    [AS_HELP_STRING([--enable-sanitizers], [build with AddressSanitizer and UBSan])])
+    [AS_HELP_STRING([--enable-sanitizers], [build with AddressSanitizer, UBSan and checks of invariants])])
   AS_IF([test "$enable_sanitizers" = yes],
-    [SANITIZER_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+    [SANITIZER_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"
+     AC_DEFINE([STITCH_CHECK_INVARIANTS], [1], [Trap where an invariant fails.])])
   AC_SUBST([SANITIZER_FLAGS])
   AM_CONDITIONAL([SANITIZED], [test "$enable_sanitizers" = yes])
 ])

@@ -13,6 +13,13 @@
 #define STITCH__MIN(a, b) ((a) < (b) ? (a) : (b))
 #define STITCH__MAX(a, b) ((a) > (b) ? (a) : (b))
 
+/* An invariant. Only the sanitized build of the tests checks it, and it must have no effects. */
+#ifdef STITCH_CHECK_INVARIANTS
+#define STITCH__ASSERT(condition) ((condition) ? (void)0 : __builtin_trap())
+#else
+#define STITCH__ASSERT(condition) ((void)sizeof(!(condition)))
+#endif
+
 static inline size_t stitch__align_up(size_t value, size_t alignment) {
   return (value + alignment - 1) & ~(alignment - 1);
 }
@@ -67,6 +74,7 @@ static inline void stitch__ref(stitch__refs *refs) {
 
 /* True if that was the last reference. */
 static inline bool stitch__unref(stitch__refs *refs) {
+  STITCH__ASSERT(*refs > 0);
   return atomic_fetch_sub_explicit(refs, 1, memory_order_acq_rel) == 1;
 }
 

@@ -26,5 +26,6 @@ void stitch__lock_acquire(stitch__lock *lock) {
 }
 
 void stitch__lock_release(stitch__lock *lock) {
+  STITCH__ASSERT(*lock);
   if (atomic_exchange(lock, 0) & CONTENDED) syscall(SYS_futex, lock, FUTEX_WAKE_PRIVATE, 1);
 }

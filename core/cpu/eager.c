@@ -7,43 +7,43 @@ static bool has_work(stitch__job *job) {
 static bool help(stitch__job *job, size_t worker) {
   stitch__eager *eager = (stitch__eager *)job;
   bool helped = false;
-  for (stitch__claim claim; (claim = stitch__tiles_claim(&eager->tiles, eager->crew.threads)).count;
+  for (stitch__claim claim; (claim = stitch__tiles_claim(&eager->tiles, eager->team.threads)).count;
        helped = true) {
-    stitch__crew_join(&eager->crew);
-    stitch__crew_call(&eager->crew, stitch__tiles_pieces(&eager->tiles, claim.left));
+    stitch__team_join(&eager->team);
+    stitch__team_notify(&eager->team, stitch__tiles_pieces(&eager->tiles, claim.left));
     stitch__piece piece = eager->piece;
     piece.end_tile -= claim.left;
     piece.first_tile = piece.end_tile - claim.count;
     stitch__piece_run(eager->outcome, piece, worker, false);
-    stitch__crew_finish(&eager->crew, claim.count);
+    stitch__team_finish(&eager->team, claim.count);
   }
   return helped;
 }
 
 void stitch__eager_init(stitch__eager *eager, stitch__pool *pool, stitch__outcome *outcome) {
-  eager->crew.job = (stitch__job){has_work, help};
-  eager->crew.pool = pool;
-  eager->crew.threads = (size_t)outcome->work->device->info.threads;
+  eager->team.job = (stitch__job){has_work, help};
+  eager->team.pool = pool;
+  eager->team.threads = (size_t)outcome->work->device->info.threads;
   eager->outcome = outcome;
 }
 
 void stitch__eager_close(stitch__eager *eager) {
-  if (eager->piece.command) stitch__pool_abandon(eager->crew.pool, &eager->crew.job);
+  if (eager->piece.command) stitch__pool_abandon(eager->team.pool, &eager->team.job);
 }
 
 static void share(stitch__eager *eager, stitch__piece piece, double tile_ns) {
   size_t count = piece.end_tile - piece.first_tile;
   eager->piece = piece;
-  stitch__tiles_price(&eager->tiles, tile_ns);
-  stitch__crew_begin(&eager->crew, count);
-  uint32_t ticket = stitch__pool_offer(eager->crew.pool, &eager->crew.job);
+  stitch__tiles_set_cost(&eager->tiles, tile_ns);
+  stitch__team_begin(&eager->team, count);
+  uint32_t ticket = stitch__pool_offer(eager->team.pool, &eager->team.job);
   atomic_store(&eager->tiles.unclaimed, count);
-  stitch__crew_lead(&eager->crew);
-  stitch__pool_withdraw(eager->crew.pool, ticket);
+  stitch__team_lead(&eager->team);
+  stitch__pool_withdraw(eager->team.pool, ticket);
 }
 
 static void run_command(stitch__eager *eager, stitch__piece piece) {
-  if (piece.end_tile > 1 && eager->crew.threads > 1) {
+  if (piece.end_tile > 1 && eager->team.threads > 1) {
     double tile_ns = stitch__command_hint_ns(piece.command);
     if (tile_ns == 0) { /* with no hint, the first tile is the measure of the rest */
       stitch__piece first = piece;

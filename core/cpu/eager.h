@@ -2,11 +2,11 @@
 #ifndef STITCH_CPU_EAGER_H
 #define STITCH_CPU_EAGER_H
 
-#include "cpu/crew.h"
 #include "cpu/outcome.h"
+#include "cpu/team.h"
 
 typedef struct stitch__eager {
-  stitch__crew crew;
+  stitch__team team;
   stitch__tiles tiles;
   stitch__outcome *outcome;
   stitch__piece piece; /* that is being shared */

@@ -1,5 +1,5 @@
 #include "cpu/governor.h"
-#include "cpu/crew.h"
+#include "cpu/team.h"
 
 #define UNTIMED_BELOW_NS 4000.0
 /* Nodes this long gain from sharing whatever a hand-off costs, and need no launch alone to tell. */

@@ -1,7 +1,6 @@
 libcore_la_SOURCES += \
-  core/cpu/clusters.c core/cpu/clusters.h \
+  core/cpu/chunks.c core/cpu/chunks.h \
   core/cpu/cpu.h \
-  core/cpu/crew.c core/cpu/crew.h \
   core/cpu/device.c \
   core/cpu/dispatch.c core/cpu/dispatch.h \
   core/cpu/eager.c core/cpu/eager.h \
@@ -13,4 +12,5 @@ libcore_la_SOURCES += \
   core/cpu/quota.c core/cpu/quota.h \
   core/cpu/ready.c core/cpu/ready.h \
   core/cpu/runner.c core/cpu/runner.h \
+  core/cpu/team.c core/cpu/team.h \
   core/cpu/wait.c core/cpu/wait.h

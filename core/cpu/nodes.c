@@ -13,27 +13,21 @@ typedef struct stitch__args_unit {
 
 /* ---- Building and patching ------------------------------------------------------------------- */
 
-static bool is_one_line(const stitch__site *site) {
-  for (uint32_t i = 1; i < site->command_count; i++)
-    if (site->commands[i].after) return false;
-  return true;
-}
-
-static void revise(stitch__nodes *nodes, stitch__node *node, size_t tiles, double tile_ns) {
-  double before = stitch__node_cost(node);
-  nodes->tiled_count += (uint32_t)(tiles > 1) - (uint32_t)(node->tiles > 1);
-  node->tiles = tiles;
-  node->tile_ns = (float)STITCH__MIN(STITCH__MAX(tile_ns, LEAST_TILE_NS), 1e15);
-  double change = stitch__node_cost(node) - before;
+static void revise(stitch__nodes *nodes, stitch__cost *cost, size_t tiles, double tile_ns) {
+  double before = stitch__cost_ns(cost);
+  nodes->tiled_count += (uint32_t)(tiles > 1) - (uint32_t)(cost->tiles > 1);
+  cost->tiles = tiles;
+  cost->tile_ns = (float)STITCH__MIN(STITCH__MAX(tile_ns, LEAST_TILE_NS), 1e15);
+  double change = stitch__cost_ns(cost) - before;
   nodes->total_ns += change;
   nodes->revised_ns += change < 0 ? -change : change;
 }
 
 /* A changed hint moves the estimate in proportion, so what was measured is not lost. */
-static double estimate(const stitch__nodes *nodes, const stitch__node *node, size_t tiles,
+static double estimate(const stitch__nodes *nodes, const stitch__cost *cost, size_t tiles,
                        float hint_ns) {
-  if (hint_ns > 0) return node->hint_ns > 0 ? hint_ns / node->hint_ns * node->tile_ns : hint_ns;
-  return node->tile_ns > 0 ? node->tile_ns : PRESUMED_TOTAL_NS / nodes->count / (double)tiles;
+  if (hint_ns > 0) return cost->hint_ns > 0 ? hint_ns / cost->hint_ns * cost->tile_ns : hint_ns;
+  return cost->tile_ns > 0 ? cost->tile_ns : PRESUMED_TOTAL_NS / nodes->count / (double)tiles;
 }
 
 static uint32_t units_for(const stitch__command *command) {
@@ -51,67 +45,47 @@ static stitch__shortcut shortcut_to(stitch__nodes *nodes, uint32_t index,
 }
 
 static void refresh_node(stitch__nodes *nodes, uint32_t index, const stitch__command *command) {
-  stitch__node *node = &nodes->items[index];
+  stitch__cost *cost = &nodes->costs[index];
   size_t tiles = stitch__command_tiles(command);
   bool is_direct = tiles == 1 && command->kind == STITCH__TASK && !nodes->work->trace;
   nodes->shortcuts[index] = is_direct ? shortcut_to(nodes, index, command) : (stitch__shortcut){0};
   if (tiles) {
     float hint_ns = (float)stitch__command_hint_ns(command);
-    revise(nodes, node, tiles, estimate(nodes, node, tiles, hint_ns));
-    node->hint_ns = hint_ns;
-  } else if (node->tiles) {
-    revise(nodes, node, 0, node->tile_ns);
+    revise(nodes, cost, tiles, estimate(nodes, cost, tiles, hint_ns));
+    cost->hint_ns = hint_ns;
+  } else if (cost->tiles) {
+    revise(nodes, cost, 0, cost->tile_ns);
   }
+}
+
+static const stitch__command *command_of(const stitch__nodes *nodes, uint32_t index) {
+  return stitch__node_command(nodes->work->sites, nodes->work->graph.nodes[index]);
 }
 
 void stitch__nodes_refresh(stitch__nodes *nodes, uint32_t site) {
-  const stitch__command *commands = nodes->work->sites[site].commands;
-  for (uint32_t index = nodes->site_start[site]; index < nodes->site_start[site + 1]; index++)
-    if (nodes->items[index].command != STITCH__NONE)
-      refresh_node(nodes, index, &commands[nodes->items[index].command]);
-}
-
-static bool count_nodes(stitch__nodes *nodes) {
-  const stitch__work *work = nodes->work;
-  uint64_t count = 0;
-  for (uint32_t site = 0; site < work->site_count; site++) {
-    uint64_t commands = work->sites[site].command_count;
-    count += is_one_line(&work->sites[site]) ? STITCH__MAX(commands, 1U) : commands + 2;
-    nodes->site_start[site + 1] = (uint32_t)count;
-  }
-  nodes->count = (uint32_t)count;
-  return count < STITCH__NONE / (LONGEST_COPIED_ARGS / sizeof(args_unit));
-}
-
-static void lay_out_site(stitch__nodes *nodes, uint32_t site) {
-  const stitch__site *own = &nodes->work->sites[site];
-  uint32_t start = nodes->site_start[site], end = nodes->site_start[site + 1];
-  uint32_t first_command = end - start == own->command_count ? start : start + 1;
-  for (uint32_t index = start; index < end; index++) {
-    uint32_t command = index - first_command;
-    bool is_empty = index < first_command || command >= own->command_count;
-    bool has_room = !is_empty && own->commands[command].args_bytes <= LONGEST_COPIED_ARGS;
-    nodes->items[index].site = site;
-    nodes->items[index].command = is_empty ? STITCH__NONE : command;
-    nodes->args_start[index + 1] =
-        nodes->args_start[index] + (has_room ? units_for(&own->commands[command]) : 0);
+  const uint32_t *site_start = nodes->work->graph.site_start;
+  for (uint32_t index = site_start[site]; index < site_start[site + 1]; index++) {
+    const stitch__command *command = command_of(nodes, index);
+    if (command) refresh_node(nodes, index, command);
   }
 }
 
 bool stitch__nodes_init(stitch__nodes *nodes, stitch__outcome *outcome) {
   const stitch__work *work = outcome->work;
-  *nodes = (stitch__nodes){
-      .work = work,
-      .outcome = outcome,
-      .site_start = STITCH__NEW(work->allocator, uint32_t, (size_t)work->site_count + 1)};
-  if (!nodes->site_start || !count_nodes(nodes)) return false;
-  nodes->shortcuts = STITCH__NEW(work->allocator, stitch__shortcut, nodes->count);
-  nodes->args_start = STITCH__NEW(work->allocator, uint32_t, (size_t)nodes->count + 1);
-  nodes->items = STITCH__NEW(work->allocator, stitch__node, nodes->count);
-  if (!nodes->shortcuts || !nodes->args_start || !nodes->items) return false;
-  for (uint32_t site = 0; site < work->site_count; site++)
-    lay_out_site(nodes, site);
-  nodes->args = STITCH__NEW(work->allocator, args_unit, nodes->args_start[nodes->count]);
+  size_t count = work->graph.count;
+  *nodes = (stitch__nodes){.work = work,
+                           .outcome = outcome,
+                           .shortcuts = STITCH__NEW(work->allocator, stitch__shortcut, count),
+                           .args_start = STITCH__NEW(work->allocator, uint32_t, count + 1),
+                           .costs = STITCH__NEW(work->allocator, stitch__cost, count),
+                           .count = work->graph.count};
+  if (!nodes->shortcuts || !nodes->args_start || !nodes->costs) return false;
+  for (uint32_t index = 0; index < count; index++) {
+    const stitch__command *command = command_of(nodes, index);
+    bool has_room = command && command->args_bytes <= LONGEST_COPIED_ARGS;
+    nodes->args_start[index + 1] = nodes->args_start[index] + (has_room ? units_for(command) : 0);
+  }
+  nodes->args = STITCH__NEW(work->allocator, args_unit, nodes->args_start[count]);
   if (!nodes->args) return false;
   for (uint32_t site = 0; site < work->site_count; site++)
     stitch__nodes_refresh(nodes, site);
@@ -119,11 +93,10 @@ bool stitch__nodes_init(stitch__nodes *nodes, stitch__outcome *outcome) {
 }
 
 void stitch__nodes_free(stitch__nodes *nodes, const stitch_allocator *allocator) {
-  stitch__free(allocator, nodes->site_start);
   stitch__free(allocator, nodes->shortcuts);
   stitch__free(allocator, nodes->args);
   stitch__free(allocator, nodes->args_start);
-  stitch__free(allocator, nodes->items);
+  stitch__free(allocator, nodes->costs);
   *nodes = (stitch__nodes){0};
 }
 
@@ -142,7 +115,7 @@ static double clock_overhead_ns(void) {
 static void add_up(stitch__nodes *nodes) {
   nodes->total_ns = 0;
   for (uint32_t index = 0; index < nodes->count; index++)
-    nodes->total_ns += stitch__node_cost(&nodes->items[index]);
+    nodes->total_ns += stitch__cost_ns(&nodes->costs[index]);
 }
 
 void stitch__nodes_learn(stitch__nodes *nodes, bool again) {
@@ -150,12 +123,12 @@ void stitch__nodes_learn(stitch__nodes *nodes, bool again) {
                     nodes->learnt_ns < 1.25 * nodes->total_ns;
   double overhead_ns = clock_overhead_ns();
   bool is_whole = !stitch__outcome_failed(nodes->outcome);
-  for (stitch__node *node = nodes->items; node < nodes->items + nodes->count; node++) {
-    double spent_ns = (double)atomic_load_explicit(&node->spent_ns, memory_order_relaxed);
-    atomic_store_explicit(&node->spent_ns, 0, memory_order_relaxed);
-    if (!node->tiles || !is_whole) continue;
-    double tile_ns = (spent_ns - overhead_ns) / (double)node->tiles;
-    if (!only_lower || tile_ns < node->tile_ns) revise(nodes, node, node->tiles, tile_ns);
+  for (stitch__cost *cost = nodes->costs; cost < nodes->costs + nodes->count; cost++) {
+    double spent_ns = (double)atomic_load_explicit(&cost->spent_ns, memory_order_relaxed);
+    atomic_store_explicit(&cost->spent_ns, 0, memory_order_relaxed);
+    if (!cost->tiles || !is_whole) continue;
+    double tile_ns = (spent_ns - overhead_ns) / (double)cost->tiles;
+    if (!only_lower || tile_ns < cost->tile_ns) revise(nodes, cost, cost->tiles, tile_ns);
   }
   add_up(nodes);
   nodes->learnt_ns = nodes->total_ns;
@@ -163,8 +136,8 @@ void stitch__nodes_learn(stitch__nodes *nodes, bool again) {
 }
 
 void stitch__nodes_scale(stitch__nodes *nodes, double factor) {
-  for (stitch__node *node = nodes->items; node < nodes->items + nodes->count; node++)
-    if (node->tiles) revise(nodes, node, node->tiles, node->tile_ns * factor);
+  for (stitch__cost *cost = nodes->costs; cost < nodes->costs + nodes->count; cost++)
+    if (cost->tiles) revise(nodes, cost, cost->tiles, cost->tile_ns * factor);
   add_up(nodes);
 }
 
@@ -172,9 +145,8 @@ void stitch__nodes_scale(stitch__nodes *nodes, double factor) {
 
 static stitch__piece piece_of(const stitch__nodes *nodes, uint32_t index, size_t first_tile,
                               size_t end_tile) {
-  const stitch__node *node = &nodes->items[index];
-  const stitch__command *command = &nodes->work->sites[node->site].commands[node->command];
-  return (stitch__piece){index, node->site, command, first_tile, end_tile};
+  return (stitch__piece){index, nodes->work->graph.nodes[index].site, command_of(nodes, index),
+                         first_tile, end_tile};
 }
 
 void stitch__nodes_run_tiles(stitch__nodes *nodes, uint32_t index, size_t first_tile,
@@ -183,11 +155,11 @@ void stitch__nodes_run_tiles(stitch__nodes *nodes, uint32_t index, size_t first_
   uint64_t spent_ns = stitch__piece_run(
       nodes->outcome, piece_of(nodes, index, first_tile, end_tile), worker, nodes->measuring);
   if (nodes->measuring)
-    atomic_fetch_add_explicit(&nodes->items[index].spent_ns, spent_ns, memory_order_relaxed);
+    atomic_fetch_add_explicit(&nodes->costs[index].spent_ns, spent_ns, memory_order_relaxed);
 }
 
 static void run_whole(stitch__nodes *nodes, uint32_t index, size_t worker) {
-  stitch__nodes_run_tiles(nodes, index, 0, nodes->items[index].tiles, worker);
+  stitch__nodes_run_tiles(nodes, index, 0, nodes->costs[index].tiles, worker);
 }
 
 /* False if the task failed. */

@@ -1,7 +1,4 @@
-/* All commands of an executable in one flat list, in program order, with what each costs.
- *
- * A site whose commands do not form one line gets an empty node before and after them, and a site
- * with none gets one. So a site's first node stands for its start, and its last for its end. */
+/* The nodes of the command graph as the CPU runs them, and what each costs. */
 #ifndef STITCH_CPU_NODES_H
 #define STITCH_CPU_NODES_H
 
@@ -13,14 +10,12 @@ typedef struct stitch__shortcut {
   const void *args;
 } stitch__shortcut;
 
-typedef struct stitch__node {
-  uint32_t site;
-  uint32_t command; /* STITCH__NONE for an empty node */
+typedef struct stitch__cost {
   size_t tiles;
   float hint_ns;             /* for one tile, as recorded; or 0 */
   float tile_ns;             /* our own estimate */
   _Atomic uint64_t spent_ns; /* in the present launch, if it is measured */
-} stitch__node;
+} stitch__cost;
 
 typedef struct stitch__nodes {
   const stitch__work *work;
@@ -29,8 +24,7 @@ typedef struct stitch__nodes {
   /* Copies of short arguments, side by side: the commands lie wherever the heap had room. */
   struct stitch__args_unit *args;
   uint32_t *args_start; /* for each node, and one more */
-  stitch__node *items;
-  uint32_t *site_start; /* for each site, and one more */
+  stitch__cost *costs;
   uint32_t count;
   uint32_t tiled_count; /* of nodes with several tiles */
   double total_ns;      /* the sum of all estimates */
@@ -45,8 +39,8 @@ void stitch__nodes_free(stitch__nodes *nodes, const stitch_allocator *allocator)
 /* Reads a site's commands again. */
 void stitch__nodes_refresh(stitch__nodes *nodes, uint32_t site);
 
-static inline double stitch__node_cost(const stitch__node *node) {
-  return (double)node->tiles * node->tile_ns;
+static inline double stitch__cost_ns(const stitch__cost *cost) {
+  return (double)cost->tiles * cost->tile_ns;
 }
 
 /* Makes the measured times the estimates. When measuring `again`, and unless the work has been

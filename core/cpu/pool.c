@@ -1,8 +1,7 @@
 #include "cpu/pool.h"
+#include "base/thread.h"
 #include "cpu/wait.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <stdalign.h>
 #include <unistd.h>
 
@@ -12,8 +11,9 @@ enum {
 };
 
 typedef struct helper {
-  alignas(STITCH__CACHE_LINE) stitch__job *_Atomic visiting; /* what must not be freed */
-  stitch__bed bed;
+  alignas(STITCH__CACHE_LINE)
+      stitch__job *_Atomic hazard; /* a hazard pointer: the job that must not be freed */
+  stitch__parker parker;
   stitch__pool *pool;
   pthread_t thread;
 } helper;
@@ -33,10 +33,10 @@ struct stitch__pool {
 
 /* ---- A helper's life ------------------------------------------------------------------------- */
 
-static stitch__job *visit(helper *self, uint32_t slot) {
+static stitch__job *protect_job(helper *self, uint32_t slot) {
   stitch__job *job = atomic_load(&self->pool->slots[slot]);
   if (!job) return NULL;
-  atomic_store(&self->visiting, job);
+  atomic_store(&self->hazard, job);
   return atomic_load(&self->pool->slots[slot]) == job ? job : NULL;
 }
 
@@ -45,13 +45,13 @@ static bool look_for_work(helper *self, bool and_help) {
   stitch__pool *pool = self->pool;
   bool found = false;
   for (uint32_t slot = 0; slot < atomic_load(&pool->slots_used); slot++) {
-    stitch__job *job = visit(self, slot);
+    stitch__job *job = protect_job(self, slot);
     if (!job || !job->has_work(job)) continue;
     atomic_fetch_sub(&pool->looking, 1);
     found |= !and_help || job->help(job, (size_t)(self - pool->helpers) + 1);
     atomic_fetch_add(&pool->looking, 1);
   }
-  atomic_store_explicit(&self->visiting, NULL, memory_order_release);
+  atomic_store_explicit(&self->hazard, NULL, memory_order_release);
   return found;
 }
 
@@ -60,14 +60,14 @@ static void count_as_awake(stitch__pool *pool) {
   atomic_fetch_add(&pool->looking, 1);
 }
 
-static void rest(helper *self) {
+static void park(helper *self) {
   stitch__pool *pool = self->pool;
   atomic_fetch_sub(&pool->looking, 1);
   atomic_fetch_add(&pool->sleeping, 1);
-  stitch__lie_down(&self->bed);
+  stitch__prepare_park(&self->parker);
   if (!atomic_load(&pool->stopping) && !look_for_work(self, false))
-    stitch__sleep(&self->bed);
-  else if (stitch__get_up(&self->bed))
+    stitch__park(&self->parker);
+  else if (stitch__cancel_park(&self->parker))
     count_as_awake(pool);
 }
 
@@ -78,7 +78,7 @@ static void *run_helper(void *argument) {
   for (stitch__spinner spinner = {0}; !atomic_load(&self->pool->stopping);) {
     if (!look_for_work(self, true)) {
       if (stitch__spin(&spinner)) continue;
-      rest(self);
+      park(self);
     }
     spinner = (stitch__spinner){0};
   }
@@ -108,22 +108,13 @@ static void start_helpers(stitch__pool *pool) {
   atomic_store(&pool->sleeping, 0);
   atomic_store(&pool->looking, 0);
   for (helper *each = pool->helpers; each < pool->helpers + pool->helper_count; each++) {
-    atomic_store(&each->visiting, NULL);
-    atomic_store(&each->bed, 0);
+    atomic_store(&each->hazard, NULL);
+    atomic_store(&each->parker, 0);
     each->pool = pool;
   }
-  /* The host's signals are for its own threads. A fault must still reach its handlers. */
-  static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
-  sigset_t blocked, before;
-  sigfillset(&blocked);
-  for (size_t i = 0; i < STITCH__COUNT(faults); i++)
-    sigdelset(&blocked, faults[i]);
-  pthread_sigmask(SIG_SETMASK, &blocked, &before);
-  for (pool->started = 0; pool->started < pool->helper_count; pool->started++) {
-    helper *next = &pool->helpers[pool->started];
-    if (pthread_create(&next->thread, NULL, run_helper, next) != 0) break;
-  }
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  pool->started = 0;
+  for (helper *next = pool->helpers; pool->started < pool->helper_count; pool->started++, next++)
+    if (!stitch__thread_start(&next->thread, run_helper, next)) break;
 }
 
 /* False while another thread is starting them. */
@@ -140,7 +131,7 @@ void stitch__pool_destroy(stitch__pool *pool, const stitch_allocator *allocator)
   if (pool && has_threads(pool)) {
     atomic_store(&pool->stopping, true);
     for (size_t i = 0; i < pool->started; i++)
-      stitch__wake(&pool->helpers[i].bed);
+      stitch__unpark(&pool->helpers[i].parker);
     for (size_t i = 0; i < pool->started; i++)
       pthread_join(pool->helpers[i].thread, NULL);
   }
@@ -169,7 +160,7 @@ void stitch__pool_abandon(stitch__pool *pool, const stitch__job *job) {
   if (!has_threads(pool)) return;
   stitch__spinner spinner = {0};
   for (size_t i = 0; i < pool->started; i++)
-    while (atomic_load(&pool->helpers[i].visiting) == job)
+    while (atomic_load(&pool->helpers[i].hazard) == job)
       stitch__spin(&spinner);
 }
 
@@ -177,11 +168,11 @@ bool stitch__pool_has_sleepers(stitch__pool *pool) {
   return atomic_load(&pool->sleeping) > 0;
 }
 
-void stitch__pool_call(stitch__pool *pool, size_t pieces) {
+void stitch__pool_notify(stitch__pool *pool, size_t pieces) {
   int wanted = (int)STITCH__MIN(pieces, pool->helper_count), woken = 0;
   for (size_t i = 0; i < pool->helper_count && woken < MOST_WOKEN; i++) {
     if (!stitch__pool_has_sleepers(pool) || atomic_load(&pool->looking) >= wanted) return;
-    if (!stitch__wake(&pool->helpers[i].bed)) continue;
+    if (!stitch__unpark(&pool->helpers[i].parker)) continue;
     count_as_awake(pool);
     woken++;
   }

@@ -29,6 +29,6 @@ void stitch__pool_abandon(stitch__pool *pool, const stitch__job *job);
 
 bool stitch__pool_has_sleepers(stitch__pool *pool);
 /* Says that `pieces` of work are free, and wakes a few helpers unless enough are looking. */
-void stitch__pool_call(stitch__pool *pool, size_t pieces);
+void stitch__pool_notify(stitch__pool *pool, size_t pieces);
 
 #endif

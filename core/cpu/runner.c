@@ -57,7 +57,7 @@ void stitch__cpu_close_runner(stitch__runner *runner) {
 static bool build_graph(stitch__runner *runner, bool has_priorities) {
   if (!stitch__nodes_init(&runner->nodes, &runner->outcome)) return false;
   if (!runner->has_helpers && !has_priorities) return true;
-  if (!stitch__levels_init(&runner->levels, &runner->nodes) ||
+  if (!stitch__levels_init(&runner->levels, &runner->work->graph, runner->work->allocator) ||
       !stitch__dispatcher_init(&runner->dispatcher, runner->pool, &runner->nodes, &runner->levels,
                                has_priorities))
     return false;
@@ -65,7 +65,7 @@ static bool build_graph(stitch__runner *runner, bool has_priorities) {
   runner->by_priority = STITCH__NEW(runner->work->allocator, uint32_t, runner->nodes.count);
   if (!runner->by_priority) return false;
   stitch__dispatcher_prepare(&runner->dispatcher);
-  stitch__dispatcher_rehearse(&runner->dispatcher, runner->by_priority);
+  stitch__dispatcher_list(&runner->dispatcher, runner->by_priority);
   return true;
 }
 
@@ -106,7 +106,7 @@ static bool should_share(stitch__runner *runner) {
   if (!stitch__governor_allows_sharing(&runner->governor, estimate_of(&runner->nodes)))
     return false;
   stitch__dispatcher_prepare(&runner->dispatcher);
-  return runner->dispatcher.clusters.span_ns <= LONGEST_SPAN * runner->nodes.total_ns;
+  return runner->dispatcher.chunks.span_ns <= LONGEST_SPAN * runner->nodes.total_ns;
 }
 
 static void run_governed(stitch__runner *runner) {

@@ -24,13 +24,13 @@ bool stitch__spin(stitch__spinner *spinner) {
 }
 
 /* Futexes hold no lock, so a forked child never inherits one that is taken. */
-void stitch__sleep(stitch__bed *bed) {
-  while (atomic_load(bed))
-    syscall(SYS_futex, bed, FUTEX_WAIT_PRIVATE, 1, NULL, NULL, 0);
+void stitch__park(stitch__parker *parker) {
+  while (atomic_load(parker))
+    syscall(SYS_futex, parker, FUTEX_WAIT_PRIVATE, 1, NULL, NULL, 0);
 }
 
-bool stitch__wake(stitch__bed *bed) {
-  if (!stitch__get_up(bed)) return false;
-  syscall(SYS_futex, bed, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+bool stitch__unpark(stitch__parker *parker) {
+  if (!stitch__cancel_park(parker)) return false;
+  syscall(SYS_futex, parker, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
   return true;
 }

@@ -15,21 +15,22 @@ typedef struct stitch__spinner {
 /* Lets a moment pass. False once the wait has lasted about as long as waking up would. */
 bool stitch__spin(stitch__spinner *spinner);
 
-/* Where one thread sleeps. It lies down, looks once more for a reason to stay up, and then either
- * gets up or sleeps. So whoever first gives it a reason, and then wakes it, is never missed. */
-typedef _Atomic uint32_t stitch__bed;
+/* Lets one thread block until another unparks it. The thread announces that it will park, checks
+ * its condition once more, and then cancels or parks. The other sets the condition before it
+ * unparks. All are sequentially consistent, so one of the two sees the other's store. */
+typedef _Atomic uint32_t stitch__parker;
 
-static inline void stitch__lie_down(stitch__bed *bed) {
-  atomic_store(bed, 1);
+static inline void stitch__prepare_park(stitch__parker *parker) {
+  atomic_store(parker, 1);
 }
 
-/* False if the thread was not lying there. */
-static inline bool stitch__get_up(stitch__bed *bed) {
-  return atomic_load(bed) && atomic_exchange(bed, 0);
+/* False if the thread had not announced, or another has unparked it since. */
+static inline bool stitch__cancel_park(stitch__parker *parker) {
+  return atomic_load(parker) && atomic_exchange(parker, 0);
 }
 
-void stitch__sleep(stitch__bed *bed);
-/* Gets another thread up. */
-bool stitch__wake(stitch__bed *bed);
+void stitch__park(stitch__parker *parker);
+/* False if the thread was neither parked nor about to be. */
+bool stitch__unpark(stitch__parker *parker);
 
 #endif

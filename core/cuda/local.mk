@@ -6,9 +6,10 @@ libcore_la_SOURCES += \
   core/cuda/code.c \
   core/cuda/device.c core/cuda/device.h \
   core/cuda/driver.c core/cuda/driver.h \
+  core/cuda/emit.c \
   core/cuda/failures.c \
   core/cuda/graph.c \
-  core/cuda/guest.c \
+  core/cuda/host_capture.c \
   core/cuda/host.c \
   core/cuda/image.c core/cuda/image.h \
   core/cuda/modules.c core/cuda/modules.h \

@@ -21,6 +21,7 @@ static void release_retired(stitch__runner *runner) {
 }
 
 static void mark_finished(stitch__runner *runner, uint64_t launch) {
+  STITCH__ASSERT(launch >= runner->finished);
   runner->finished = launch;
   release_retired(runner);
 }

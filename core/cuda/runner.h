@@ -12,22 +12,21 @@ typedef struct stitch__segment {
   CUgraphExec exec; /* NULL if the segment has no nodes */
 } stitch__segment;
 
-typedef struct stitch__node {
+typedef struct stitch__cuda_node {
   CUgraphNode handle;
   stitch__object *in_use;    /* a kernel's code, or a host node's snapshot; also while disabled */
   stitch__object *in_source; /* the code that the source graph names */
   uint64_t clusters;         /* the digest of those that a child was instantiated with */
   uint32_t segment;
   bool enabled;
-} stitch__node;
+} stitch__cuda_node;
 
 /* What one build made. */
 typedef struct stitch__graphs {
   stitch__object object;
   stitch__runner *runner;
   STITCH__VECTOR(stitch__segment) segments;
-  uint32_t *first_node; /* of each site; one node follows for each of its commands */
-  stitch__node *nodes;
+  stitch__cuda_node *nodes; /* one for each of the command graph's */
   size_t node_count;
 } stitch__graphs;
 
@@ -84,9 +83,18 @@ stitch_status stitch__node_set(stitch__runner *runner, CUgraphExec exec, CUgraph
 stitch_status stitch__node_issue(stitch__runner *runner, CUstream stream,
                                  const stitch__command *command, stitch_error *error);
 
-/* graph.c: all sites as one new graph that will never be patched. The caller destroys it. */
-stitch_status stitch__cuda_snapshot(stitch__runner *runner, CUgraph *out_graph,
-                                    stitch_error *error);
+/* emit.c: a graph of the driver's that gets nodes of the command graph. */
+typedef struct stitch__target {
+  CUgraph graph;
+  CUgraphNode *handles; /* for each node: the driver's that ends when it has, or NULL for none */
+  bool is_final;        /* it is never patched, so disabled commands need no nodes */
+  bool has_priorities;
+  uint64_t node_count, child_count;
+} stitch__target;
+
+/* No split lies among those sites. */
+stitch_status stitch__cuda_emit(stitch__runner *runner, stitch__target *target, uint32_t first_site,
+                                uint32_t end_site, stitch_error *error);
 
 /* capture.c: the object of a STITCH__CHILD command. */
 typedef struct stitch__child {
@@ -105,7 +113,7 @@ stitch_status stitch__host_record(stitch__runner *runner, uint32_t site, stitch_
                                   stitch_error *error);
 void CUDA_CB stitch__host_run(void *snapshot);
 
-/* guest.c: a launch into a stream that the host is capturing. */
+/* host_capture.c: a launch into a stream that the host is capturing. */
 stitch_status stitch__cuda_join_capture(stitch__runner *runner, CUstream stream,
                                         stitch_error *error);
 

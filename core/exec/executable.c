@@ -25,6 +25,7 @@ static void destroy(stitch__object *object) {
     stitch__site_destroy(&exe->work.sites[i], program->allocator);
   stitch__object_release(exe->work.arena);
   if (exe->runner) device->backend->close_runner(exe->runner);
+  stitch__graph_free(&exe->work.graph, program->allocator);
   for (size_t i = 0; i < exe->attachments.count; i++)
     stitch__detach(exe->attachments.items[i]);
   stitch__free(program->allocator, exe->attachments.items);

@@ -108,6 +108,10 @@ static void log_fallbacks(const stitch_executable *exe) {
 
 static stitch_status build(stitch_executable *exe, stitch_error *error) {
   if (exe->recorder.keeps_structure) return STITCH__REFUSE_REBUILD(error, exe->rebuild_reason);
+  stitch__work *work = &exe->work;
+  if (!stitch__graph_build(&work->graph, work->sites, work->site_count, work->plan,
+                           work->allocator))
+    return STITCH__NO_MEMORY(error);
   STITCH__TRY(exe->work.device->backend->build(exe->runner, error));
   for (size_t i = 0; i < exe->work.site_count; i++)
     take_changes(&exe->work.sites[i]);
@@ -169,6 +173,8 @@ static stitch_status prepare(stitch_executable *exe, void *unused, stitch_error 
 
 static stitch_status launch(stitch_executable *exe, void *stream, stitch_error *error) {
   if (!exe->ready) STITCH__TRY(prepare(exe, NULL, error));
+  STITCH__ASSERT(!exe->stale_sites.count && !exe->stale_ports.count);
+  STITCH__ASSERT(exe->work.eager || !exe->needs_build);
   STITCH__TRY(exe->work.device->backend->launch(exe->runner, stream, error));
   exe->work.stats.launches++;
   return STITCH_OK;

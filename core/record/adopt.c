@@ -89,6 +89,7 @@ static bool fits_in_place(list held, list merged) {
 static void store_in_place(list held, list merged) {
   for (size_t i = 0; i < held.count; i++) {
     stitch__command *to = &held.items[i], from = merged.items[i];
+    STITCH__ASSERT(can_become(to, &from));
     stitch__object_retain(stitch__command_object(&from));
     stitch__commands_release(to, 1);
     if (from.args != to->args) memcpy(to->args, from.args, from.args_bytes);

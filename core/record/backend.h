@@ -3,7 +3,7 @@
 #define STITCH_RECORD_BACKEND_H
 
 #include "plan/plan.h"
-#include "record/site.h"
+#include "record/graph.h"
 
 /* All that a back end knows of an executable, which owns it. */
 typedef struct stitch__work {
@@ -14,6 +14,7 @@ typedef struct stitch__work {
   uint32_t site_count;
   const stitch__plan *plan; /* replaced only before a `build` */
   bool eager;               /* there is no plan to follow and no graph: sites run in order */
+  stitch__graph graph;      /* made anew before each `build` */
   stitch_trace_fn *trace;
   void *trace_user;
   stitch_stats stats;    /* the back end counts nodes, graphs and child_graphs */
@@ -50,7 +51,7 @@ typedef struct stitch__backend {
   stitch_status (*open_runner)(stitch__work *work, stitch__runner **out_runner,
                                stitch_error *error);
   void (*close_runner)(stitch__runner *runner);
-  /* Makes the graph from the plan and from every site's commands, in place of any earlier one.
+  /* Makes its own form of the command graph, in place of any earlier one.
    * Until the next `build`, each site keeps the number, kinds and order of its commands. After a
    * failure of this or of `patch`, a `build` comes before any launch. Eager work gets neither. */
   stitch_status (*build)(stitch__runner *runner, stitch_error *error);

@@ -1,4 +1,4 @@
-/* The pool as a guest in the host's process. */
+/* The pool in the host's process. */
 #include "cpu/quota.h"
 #include "tests/cpu/rig.h"
 #include "tests/support/support.h"

@@ -310,17 +310,17 @@ ON_CUDA(a_wait_covers_earlier_launches_when_the_graph_has_become_empty) {
 
 ON_CUDA(a_copy_leaves_the_hosts_capture_intact) {
   CUstream stream = open_stream(f);
-  stitch_device *guest;
-  OK(stitch_device_open("cuda", STITCH_STRUCT(stitch_device_options, .cuda_stream = stream), &guest,
-                        &last_error));
+  stitch_device *on_hosts;
+  OK(stitch_device_open("cuda", STITCH_STRUCT(stitch_device_options, .cuda_stream = stream),
+                        &on_hosts, &last_error));
   const DLTensor *x = counting(f, 1, 0);
   CUgraph graph;
   CU(StreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
-  FAILS(stitch_device_copy(guest, x->data, &(uint32_t){5}, 4, &last_error), STITCH_UNSUPPORTED,
+  FAILS(stitch_device_copy(on_hosts, x->data, &(uint32_t){5}, 4, &last_error), STITCH_UNSUPPORTED,
         "capture");
   CU(StreamEndCapture, stream, &graph);
   CU(GraphDestroy, graph);
-  stitch_device_release(guest);
+  stitch_device_release(on_hosts);
   CU(StreamDestroy, stream);
 }
 

@@ -9,7 +9,7 @@ tests_exec_exec_test_SOURCES = tests/exec/bindings.c tests/exec/embedding.c test
   tests/exec/ranges.c tests/exec/recovery.c tests/exec/replay.c tests/exec/resources.c
 tests_exec_exec_test_LDADD = tests/exec/libfixtures.la $(TEST_LIBS)
 if HAVE_CUDA
-tests_exec_exec_test_SOURCES += tests/exec/cuda_entries.c tests/exec/cuda_guest.c \
+tests_exec_exec_test_SOURCES += tests/exec/cuda_entries.c tests/exec/cuda_host_capture.c \
   tests/exec/cuda_edges.c tests/exec/cuda_host.h tests/exec/cuda_host_nodes.c tests/exec/cuda_images.c
 tests/exec/handlers.lo: tests/exec/kernels.fatbin
 tests/exec/kernels.fatbin: tests/exec/mix.h

@@ -1,4 +1,4 @@
-#include "cpu/crew.h"
+#include "cpu/team.h"
 
 #include <fenv.h>
 
@@ -30,51 +30,52 @@ static void set_float_mode(uint64_t mode) {
 }
 #endif
 
-void stitch__crew_begin(stitch__crew *crew, size_t unfinished) {
-  crew->float_mode = float_mode();
-  atomic_store(&crew->unfinished, unfinished);
+void stitch__team_begin(stitch__team *team, size_t unfinished) {
+  team->float_mode = float_mode();
+  atomic_store(&team->unfinished, unfinished);
 }
 
-void stitch__crew_join(const stitch__crew *crew) {
-  if (float_mode() != crew->float_mode) set_float_mode(crew->float_mode);
+void stitch__team_join(const stitch__team *team) {
+  if (float_mode() != team->float_mode) set_float_mode(team->float_mode);
 }
 
-static bool has_ended(stitch__crew *crew) {
-  return atomic_load(&crew->unfinished) == 0;
+static bool has_ended(stitch__team *team) {
+  return atomic_load(&team->unfinished) == 0;
 }
 
-static void rest(stitch__crew *crew) {
-  stitch__lie_down(&crew->leader);
-  if (has_ended(crew) || crew->job.has_work(&crew->job))
-    stitch__get_up(&crew->leader);
+static void park(stitch__team *team) {
+  stitch__prepare_park(&team->leader);
+  if (has_ended(team) || team->job.has_work(&team->job))
+    stitch__cancel_park(&team->leader);
   else
-    stitch__sleep(&crew->leader);
+    stitch__park(&team->leader);
 }
 
-void stitch__crew_lead(stitch__crew *crew) {
-  for (stitch__spinner spinner = {0}; !has_ended(crew);) {
-    if (!crew->job.help(&crew->job, 0)) {
+void stitch__team_lead(stitch__team *team) {
+  for (stitch__spinner spinner = {0}; !has_ended(team);) {
+    if (!team->job.help(&team->job, 0)) {
       if (stitch__spin(&spinner)) continue;
-      rest(crew);
+      park(team);
     }
     spinner = (stitch__spinner){0};
   }
 }
 
-void stitch__crew_finish(stitch__crew *crew, size_t count) {
-  if (atomic_fetch_sub(&crew->unfinished, count) == count) stitch__wake(&crew->leader);
+void stitch__team_finish(stitch__team *team, size_t count) {
+  STITCH__ASSERT(team->unfinished >= count);
+  if (atomic_fetch_sub(&team->unfinished, count) == count) stitch__unpark(&team->leader);
 }
 
-bool stitch__crew_has_sleepers(stitch__crew *crew) {
-  return atomic_load(&crew->leader) || stitch__pool_has_sleepers(crew->pool);
+bool stitch__team_has_sleepers(stitch__team *team) {
+  return atomic_load(&team->leader) || stitch__pool_has_sleepers(team->pool);
 }
 
-void stitch__crew_call(stitch__crew *crew, size_t pieces) {
-  if (pieces && stitch__wake(&crew->leader)) pieces--;
-  if (pieces) stitch__pool_call(crew->pool, pieces);
+void stitch__team_notify(stitch__team *team, size_t pieces) {
+  if (pieces && stitch__unpark(&team->leader)) pieces--;
+  if (pieces) stitch__pool_notify(team->pool, pieces);
 }
 
-void stitch__tiles_price(stitch__tiles *tiles, double tile_ns) {
+void stitch__tiles_set_cost(stitch__tiles *tiles, double tile_ns) {
   size_t least = (size_t)(STITCH__SHORTEST_PIECE_NS / STITCH__MAX(tile_ns, 1.0));
   atomic_store_explicit(&tiles->least, STITCH__MAX(least, (size_t)1), memory_order_relaxed);
 }

@@ -127,12 +127,25 @@ static stitch_status check_is_one_graph(const stitch__runner *runner, stitch_err
   return STITCH_UNSUPPORTED;
 }
 
+static stitch_status take_snapshot(stitch__runner *runner, stitch__target *target,
+                                   stitch_error *error) {
+  if (!target->handles) return STITCH__NO_MEMORY(error);
+  STITCH__TRY(STITCH__CU(runner->gpu, error, GraphCreate, &target->graph, 0));
+  STITCH__TRY(stitch__cuda_emit(runner, target, 0, runner->work->site_count, error));
+  if (target->node_count) return STITCH_OK;
+  CUgraphNode node; /* an empty child graph has crashed drivers */
+  return STITCH__CU(runner->gpu, error, GraphAddEmptyNode, &node, target->graph, NULL, 0);
+}
+
 stitch_status stitch__cuda_join_capture(stitch__runner *runner, CUstream stream,
                                         stitch_error *error) {
+  const stitch__work *work = runner->work;
   STITCH__TRY(check_is_one_graph(runner, error));
-  CUgraph child;
-  STITCH__TRY(stitch__cuda_snapshot(runner, &child, error));
-  stitch_status status = append_child(runner, stream, child, error);
-  runner->gpu->driver.GraphDestroy(child);
+  stitch__target snapshot = {
+      .handles = STITCH__NEW(work->allocator, CUgraphNode, work->graph.count), .is_final = true};
+  stitch_status status = take_snapshot(runner, &snapshot, error);
+  if (status == STITCH_OK) status = append_child(runner, stream, snapshot.graph, error);
+  if (snapshot.graph) runner->gpu->driver.GraphDestroy(snapshot.graph);
+  stitch__free(work->allocator, snapshot.handles);
   return status;
 }

@@ -2,7 +2,7 @@
 #include "cuda/device.h"
 #include "tests/exec/rig.h"
 
-#define ON_CUDA(name) ON_DEVICE("cuda", cuda_guest, name)
+#define ON_CUDA(name) ON_DEVICE("cuda", cuda_host_capture, name)
 #define CU(function, ...)                                                                          \
   cr_assert_eq(((stitch__gpu *)f->device)->driver.function(__VA_ARGS__), CUDA_SUCCESS)
 
@@ -134,18 +134,18 @@ ON_CUDA(the_hosts_context_and_stream_are_used_and_left_alone) {
   CUstream stream = host_stream(f);
   CUcontext context = ((stitch__gpu *)f->device)->context, current;
   if (stand_in(f)) stand_in(f)->reset_counts();
-  fixture guest = *f;
+  fixture on_hosts = *f;
   OK(stitch_device_open(
       NULL, STITCH_STRUCT(stitch_device_options, .cuda_context = context, .cuda_stream = stream),
-      &guest.device, &last_error));
-  stitch_executable *exe = compile_one(&guest, "t.mix_recorded", 0);
+      &on_hosts.device, &last_error));
+  stitch_executable *exe = compile_one(&on_hosts, "t.mix_recorded", 0);
   DLTensor *y = counting(f, 9, 0);
   bind_both(exe, counting(f, 9, 0), y);
   OK(stitch_executable_launch(exe, NULL, &last_error));
   CU(StreamSynchronize, stream);
   expect_counting(f, y, 1);
   stitch_executable_release(exe);
-  stitch_device_release(guest.device);
+  stitch_device_release(on_hosts.device);
   CU(CtxGetCurrent, &current);
   cr_assert_eq(current, context);
   if (stand_in(f))
@@ -177,11 +177,11 @@ static void take_back(void *user, void *memory) {
 
 ON_CUDA(an_arena_returns_to_the_hosts_allocator_only_after_its_last_launch) {
   lender pool = {f->device};
-  fixture guest = *f;
+  fixture on_hosts = *f;
   OK(stitch_device_open(
       "cuda", STITCH_STRUCT(stitch_device_options, .buffer_allocator = {lend, take_back, &pool}),
-      &guest.device, &last_error));
-  stitch_executable *exe = compile_one(&guest, "t.mix_staged", 0);
+      &on_hosts.device, &last_error));
+  stitch_executable *exe = compile_one(&on_hosts, "t.mix_staged", 0);
   DLTensor *xs[] = {counting(f, 4, 10), counting(f, 3, 20)},
            *ys[] = {counting(f, 4, 0), counting(f, 3, 0)};
   for (int i = 0; i < 2; i++) { /* the second size needs a larger arena */
@@ -194,7 +194,7 @@ ON_CUDA(an_arena_returns_to_the_hosts_allocator_only_after_its_last_launch) {
   expect_counting(f, ys[0], 11);
   expect_counting(f, ys[1], 21);
   stitch_executable_release(exe);
-  stitch_device_release(guest.device);
+  stitch_device_release(on_hosts.device);
   cr_assert_eq(pool.live, 0);
 }
 
