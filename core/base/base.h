@@ -13,6 +13,13 @@
 #define STITCH__MIN(a, b) ((a) < (b) ? (a) : (b))
 #define STITCH__MAX(a, b) ((a) > (b) ? (a) : (b))
 
+/* An invariant. Only the sanitized build of the tests checks it, and it must have no effects. */
+#ifdef STITCH_CHECK_INVARIANTS
+#define STITCH__ASSERT(condition) ((condition) ? (void)0 : __builtin_trap())
+#else
+#define STITCH__ASSERT(condition) ((void)sizeof(!(condition)))
+#endif
+
 static inline size_t stitch__align_up(size_t value, size_t alignment) {
   return (value + alignment - 1) & ~(alignment - 1);
 }
@@ -27,6 +34,17 @@ static inline void stitch__read_sized(void *to, size_t our_size, const void *fro
     memset((char *)to + known, 0, our_size - known);
   }
   *(size_t *)to = our_size;
+}
+
+/* Likewise for a struct from the host. One whose `size` covers no member would be ignored whole,
+ * so it is refused. */
+static inline stitch_status stitch__read_options(void *to, size_t our_size, const void *from,
+                                                 stitch_error *error) {
+  stitch__read_sized(to, our_size, from);
+  if (!from || *(const size_t *)from > sizeof(size_t)) return STITCH_OK;
+  return stitch_fail(error, STITCH_INVALID_ARGUMENT,
+                     "the `size` of the options is %zu; set it to the struct's sizeof",
+                     *(const size_t *)from);
 }
 
 /* Fills as much of the caller's struct as both sides know, and leaves its size alone. */
@@ -56,6 +74,7 @@ static inline void stitch__ref(stitch__refs *refs) {
 
 /* True if that was the last reference. */
 static inline bool stitch__unref(stitch__refs *refs) {
+  STITCH__ASSERT(*refs > 0);
   return atomic_fetch_sub_explicit(refs, 1, memory_order_acq_rel) == 1;
 }
 

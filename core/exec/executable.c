@@ -25,6 +25,7 @@ static void destroy(stitch__object *object) {
     stitch__site_destroy(&exe->work.sites[i], program->allocator);
   stitch__object_release(exe->work.arena);
   if (exe->runner) device->backend->close_runner(exe->runner);
+  stitch__graph_free(&exe->work.graph, program->allocator);
   for (size_t i = 0; i < exe->attachments.count; i++)
     stitch__detach(exe->attachments.items[i]);
   stitch__free(program->allocator, exe->attachments.items);
@@ -149,7 +150,7 @@ stitch_status stitch_executable_create(stitch_program *program, stitch_device *d
   STITCH__REQUIRE(device, error);
   STITCH__REQUIRE(out_executable, error);
   stitch_executable_options complete;
-  stitch__read_sized(&complete, sizeof complete, options);
+  STITCH__TRY(stitch__read_options(&complete, sizeof complete, options, error));
   if (complete.flags &
       ~(uint64_t)(STITCH_SERIAL | STITCH_EAGER | STITCH_SMALL_ARENA | STITCH_STRICT))
     return STITCH__FAIL(error, STITCH_UNSUPPORTED, "the options have a flag that Stitch %s lacks",

@@ -89,7 +89,7 @@ struct stitch_program {
   size_t shortened_names;  /* by inlining */
   uint32_t format;         /* the lowest format of files that holds it */
   stitch__arena workspace; /* for one builder function at a time */
-  pthread_mutex_t freeze_lock;
+  stitch__lock freeze_lock;
   uint64_t frozen; /* freezes that were not undone */
 };
 

@@ -8,7 +8,7 @@
 #include <stitch/plugin.h>
 #include <string.h>
 
-enum { XLA_MAJOR = 0, XLA_OLDEST_MINOR = 1, XLA_NEWEST_MINOR = 5 };
+enum { XLA_MAJOR = 0, XLA_OLDEST_MINOR = 1, XLA_NEWEST_MINOR = 6 };
 
 typedef struct xla_error xla_error; /* NULL is success; whoever receives one destroys it */
 typedef struct xla_context xla_context;
@@ -328,6 +328,7 @@ struct xla_api {
   xla_error *(*ordinal)(xla_ordinal_args *args);
   xla_error *(*find_extension)(xla_find_args *args); /* that of 0.3 ends before this */
   xla_error *(*custom_options)(xla_options_args *args);
+  xla_error *(*logical_device)(void *args); /* that of 0.5 ends before this */
 };
 
 /* ---- For handlers ---------------------------------------------------------------------------- */

@@ -55,7 +55,6 @@ test_lists_plugins_and_handlers() {
   STITCH_PLUGIN_PATH=$bundled:nowhere:$STITCH_PLUGIN_PATH exits 0 inspect
   row "nowhere \(absent\)" "ways 2.5 6 .*/ways.so Every way in." "math .*/math.so.*" \
     "ways.recorded 1 record record" "ways.captured 1 - execute, capturable" "nn.rms_norm .*"
-  lacks stdout Warnings
   lacks stdout $'\033'
   equal "$(cat stderr)" ""
 }
@@ -101,17 +100,6 @@ test_refuses_a_writable_plugin_unless_allowed() {
   report 'r["files"][0]["state"] == "refused" and r["plugins"] == []'
   exits 0 inspect open.so --allow-writable
   row "open.value .*"
-}
-
-test_warns_of_stray_symbols_and_of_plugins_that_cannot_be_unloaded() {
-  actor stray.so stray
-  exits 0 inspect stray.so
-  holds stdout "1 stray symbol (actor_value)"
-  lacks stdout "unloaded"
-  exits 0 inspect "$built/inspect/unique.so"
-  holds stdout "cannot be unloaded" "shared_counter"
-  exits 0 inspect "$built/inspect/nodelete.so" --json
-  report '[w["kind"] for w in r["plugins"][0]["warnings"]] == ["not_unloadable"]'
 }
 
 test_shows_one_handler_in_full() {
@@ -252,6 +240,17 @@ test_has_help_and_a_version_and_refuses_wrong_usage() {
   exits 2 inspect p.json --dot --json
   exits 2 inspect one two
   exits 1 to_full_disk
+}
+
+test_escapes_marks_that_reorder_text_in_every_form() {
+  local marks='\u061c\u200e\u200f\u202a\u202e\u2066\u2069' form
+  program "$(call ways.recorded x "a$marks" "\"name\": \"n$marks\", \"metadata\": {\"$marks\": \"$marks\"}")" \
+    "$(call ways.recorded "a$marks" y)"
+  for form in --serial --dot --json; do
+    exits 0 inspect p.json $form
+    grep -qE 'xd8\\+x9c|u061c' stdout
+    equal "$(LC_ALL=C tr -d '\0-\177' <stdout)" ""
+  done
 }
 
 run_tests

@@ -26,7 +26,7 @@ static void free_pin(pin *done) {
 }
 
 static pin *take_finished(stitch__gpu *gpu) {
-  pthread_mutex_lock(&gpu->pins_lock);
+  stitch__lock_acquire(&gpu->pins_lock);
   pin **link = &gpu->pins;
   while (*link && !(*link)->finished)
     link = &(*link)->next;
@@ -35,7 +35,7 @@ static pin *take_finished(stitch__gpu *gpu) {
     *link = done->next;
     gpu->finished_pins--;
   }
-  pthread_mutex_unlock(&gpu->pins_lock);
+  stitch__lock_release(&gpu->pins_lock);
   return done;
 }
 
@@ -80,10 +80,10 @@ static stitch_status pin_to(stitch__runner *runner, CUgraph hosts, stitch_error 
     free_pin(made);
     return status;
   }
-  pthread_mutex_lock(&gpu->pins_lock);
+  stitch__lock_acquire(&gpu->pins_lock);
   made->next = gpu->pins;
   gpu->pins = made;
-  pthread_mutex_unlock(&gpu->pins_lock);
+  stitch__lock_release(&gpu->pins_lock);
   status =
       STITCH__CU(gpu, error, GraphRetainUserObject, hosts, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
   if (status != STITCH_OK) gpu->driver.UserObjectRelease(object, 1);
@@ -127,12 +127,25 @@ static stitch_status check_is_one_graph(const stitch__runner *runner, stitch_err
   return STITCH_UNSUPPORTED;
 }
 
+static stitch_status take_snapshot(stitch__runner *runner, stitch__target *target,
+                                   stitch_error *error) {
+  if (!target->handles) return STITCH__NO_MEMORY(error);
+  STITCH__TRY(STITCH__CU(runner->gpu, error, GraphCreate, &target->graph, 0));
+  STITCH__TRY(stitch__cuda_emit(runner, target, 0, runner->work->site_count, error));
+  if (target->node_count) return STITCH_OK;
+  CUgraphNode node; /* an empty child graph has crashed drivers */
+  return STITCH__CU(runner->gpu, error, GraphAddEmptyNode, &node, target->graph, NULL, 0);
+}
+
 stitch_status stitch__cuda_join_capture(stitch__runner *runner, CUstream stream,
                                         stitch_error *error) {
+  const stitch__work *work = runner->work;
   STITCH__TRY(check_is_one_graph(runner, error));
-  CUgraph child;
-  STITCH__TRY(stitch__cuda_snapshot(runner, &child, error));
-  stitch_status status = append_child(runner, stream, child, error);
-  runner->gpu->driver.GraphDestroy(child);
+  stitch__target snapshot = {
+      .handles = STITCH__NEW(work->allocator, CUgraphNode, work->graph.count), .is_final = true};
+  stitch_status status = take_snapshot(runner, &snapshot, error);
+  if (status == STITCH_OK) status = append_child(runner, stream, snapshot.graph, error);
+  if (snapshot.graph) runner->gpu->driver.GraphDestroy(snapshot.graph);
+  stitch__free(work->allocator, snapshot.handles);
   return status;
 }
