@@ -1,6 +1,7 @@
 #include "program/copier.h"
 #include "base/attr.h"
 #include "program/infer.h"
+#include "program/symbolic.h"
 
 #include <inttypes.h>
 
@@ -128,10 +129,36 @@ static const stitch_pair *changes_of_view(stitch__copier *c, const stitch__value
   return changes;
 }
 
+/* If the copy of a reshape is empty at its bounds, any size would do for its -1. It gets the one
+ * that the original has at such sizes. */
+static const char *translate_reshape(stitch__copier *c, const stitch__value *view) {
+  stitch__expr *shape = (stitch__expr *)stitch__translate(c, view->expr);
+  stitch__env env = stitch__env_at_bounds(c->to);
+  int inferred = -1;
+  bool is_empty = false;
+  for (int axis = 0; shape && !(shape->has & STITCH__HAS_UNTYPED) && axis < shape->count; axis++) {
+    int64_t size = 1;
+    if (stitch__is_inferred(view->expr->items[axis]))
+      inferred = axis;
+    else if (stitch__evaluate(shape->items[axis], &env, &size, NULL) == STITCH_OK)
+      is_empty |= !size;
+  }
+  if (inferred >= 0 && is_empty && view->shape) {
+    const stitch__expr *known = view->sizes ? view->sizes[inferred] : NULL;
+    shape->items[inferred] = known && known != &stitch__unknown
+                                 ? stitch__translate(c, known)
+                                 : stitch__expr_number(&c->arena, view->shape[inferred]);
+    if (!shape->items[inferred]) return NULL;
+  }
+  return stitch__expr_print(&c->arena, shape);
+}
+
 static stitch_status copy_view(stitch__copier *c, uint32_t index) {
   const stitch__value *view = &c->from->values.items[index];
   const char *name = value_name(c, index), *base = c->names[view->source];
-  const char *text = stitch__translate_text(c, view->expr, view->text);
+  const char *text = view->kind == STITCH_KIND_RESHAPE && view->dynamic
+                         ? translate_reshape(c, view)
+                         : stitch__translate_text(c, view->expr, view->text);
   const stitch_pair *changes = changes_of_view(c, view);
   if (!name || !text || !changes) return STITCH__NO_MEMORY(c->error);
   STITCH__TRY(view->kind == STITCH_KIND_SLICE

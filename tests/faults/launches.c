@@ -17,8 +17,9 @@ static stitch_program *program_of_way(trial *t, const char *way) {
   add_input(p, "x", "u32[n]", 0);
   add_input(p, "state", "u32[n]", STITCH_MUTATED);
   add_call(p, mix, "x", NULL, "a");
-  OK(stitch_program_add_slice(p, "all", "a", 0, ":n", &last_error));
-  add_call(p, bump, "state", "all", NULL);
+  OK(stitch_program_add_view(p, "all", "a", STITCH_KIND_INDEX, "[n::-1]", &last_error));
+  OK(stitch_program_add_view(p, "back", "state", STITCH_KIND_INDEX, "[::-1]", &last_error));
+  add_call(p, bump, "back", "all", NULL);
   add_call(p, "t.mix_recorded", "a", NULL, "y");
   OK(stitch_program_add_call(p, STITCH_CALL("t.check", STITCH_NAMES("y")), &last_error));
   add_output(p, "y");

@@ -9,15 +9,18 @@
 #define JSON(...) #__VA_ARGS__
 /* clang-format off */
 static const char old_program[] = JSON({
-  "stitch": 1, "metadata": {"by": "hand"}, "dims": {"n": 8}, "params": {"gain": 1.5},
+  "stitch": 2, "metadata": {"by": "hand"}, "dims": {"n": 8}, "params": {"gain": 1.5},
   "inputs": [{"name": "x", "type": "f32[n]", "metadata": {"unit": "V"}}],
   "calls": [
     {"view": "rest", "of": "x", "slice": "1:n", "metadata": {"unit": null}},
-    {"handler": "aged.gone", "name": "first", "args": [null, "rest"], "results": ["a"],
+    {"view": "back", "of": "rest", "index": "[:n//2:-1]"},
+    {"check": "size(back,0)<n", "note": "why"},
+    {"handler": "aged.gone", "version": 1, "name": "first", "args": [null, "rest"], "results": ["a"],
      "attrs": {"n": 2, "factor": {"param": "gain"}, "mode": "m", "axes": 1.0, "weights": [1, 2],
                "config": {"dict": {"on": true}}}},
-    {"handler": "tone.invert", "args": ["a"], "results": [{"name": "b", "metadata": {"k": "v"}}]},
-    {"handler": "absent.op", "args": ["b"], "after": ["first"], "attrs": {"z": {"bytes": "00"}},
+    {"handler": "tone.invert", "version": 1, "args": ["a"], "results": [{"name": "b", "metadata": {"k": "v"}}]},
+    {"handler": "absent.op", "args": ["b"], "after": ["first"],
+     "attrs": {"z": {"bytes": "00"}, "y": {"size": "[0.5*n,size(b,0)]"}},
      "results": [{"name": "c", "type": "f32[2]"}]}],
   "outputs": ["c", "x"]});
 /* clang-format on */
@@ -92,7 +95,11 @@ static bool build_and_inline(trial *t) {
   INSIST(stitch_program_pop_scope(p, e));
   INSIST(stitch_program_set_metadata(p, "y", STITCH_PAIRS({"role", "answer"}), e));
   INSIST(stitch_program_add_output(p, "y", e));
+  stitch_program *copy;
+  INSIST(stitch_program_copy(p, NULL, &copy, e));
   expect_program_as_before(p);
+  expect_program_as_before(copy);
+  stitch_program_release(copy);
   return true;
 }
 

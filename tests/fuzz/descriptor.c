@@ -109,6 +109,7 @@ static const void *operand(source *s) {
   made.ranks = (uint32_t)number(s);
   made.flags = number(s);
   made.reuses = text(s, NULL);
+  made.type = text(s, NULL);
   return SIZED(s, made);
 }
 

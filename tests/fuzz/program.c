@@ -1,7 +1,7 @@
 /* A program that loads must survive saving and loading, and if it is small, its graph must agree
  * with an eager run at several sizes. */
-#include "program/program.h"
 #include "base/types.h"
+#include "exec/executable.h"
 #include "tests/exec/handlers.h"
 #include "tests/faults/aged.h"
 #include "tests/faults/text.h"
@@ -48,12 +48,10 @@ static bool is_small(const stitch_program *program) {
   return program->inputs.count + program->outputs.count <= MOST_PORTS;
 }
 
-static stitch_type input_type(const stitch_program *program, size_t index, int64_t divisor) {
-  stitch_item input = {sizeof input};
-  DEMAND(SUCCEEDS(stitch_program_item(program, STITCH_PART_INPUTS, index, &input, &error)));
-  for (int axis = 0; axis < input.type.rank; axis++)
-    if (input.dims[axis]) input.type.shape[axis] /= divisor;
-  return input.type;
+static bool input_type(stitch_executable *exe, size_t index, stitch_type *out_type) {
+  if (!SUCCEEDS(stitch_executable_arena_bytes(exe, &(size_t){0}, &error))) return false;
+  *out_type = stitch_type_of(&exe->tensors[exe->program->inputs.items[index]].dl);
+  return true;
 }
 
 /* Binds memory of exactly the right size, with each dimension at its bound over `divisor`. */
@@ -64,10 +62,12 @@ static bool bind_all(stitch_executable *exe, const stitch_program *program, int6
     DEMAND(SUCCEEDS(
         stitch_executable_set_dim(exe, i, program->dims.items[i].bound / divisor, &error)));
   for (size_t i = 0; i < inputs + program->outputs.count; i++) {
-    stitch_type type = i < inputs ? input_type(program, i, divisor) : (stitch_type){0};
-    if (i >= inputs && !SUCCEEDS(stitch_executable_output_type(exe, i - inputs, &type, &error)))
+    stitch_type type;
+    if (i < inputs ? !input_type(exe, i, &type)
+                   : !SUCCEEDS(stitch_executable_output_type(exe, i - inputs, &type, &error)))
       return false;
     size_t bytes = stitch__type_bytes(&type);
+    if (bytes > SMALL_BYTES) return false;
     out_memory[i] = malloc(bytes ? bytes : 1);
     for (size_t at = 0; at < bytes; at++)
       ((uint8_t *)out_memory[i])[at] = (uint8_t)(at % 4 ? 0 : at / 4 + i);

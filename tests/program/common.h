@@ -24,6 +24,26 @@ static inline stitch_item item_of(const stitch_program *p, stitch_part part, siz
   return item;
 }
 
+/* "[n,8]", with " strided" after it if the value is. */
+static inline const char *known_of(const stitch_program *p, const char *name) {
+  static char text[512];
+  size_t index;
+  OK(stitch_program_find(p, STITCH_PART_VALUES, name, &index, &last_error));
+  stitch_item item = item_of(p, STITCH_PART_VALUES, index);
+  FILE *stream = fmemopen(text, sizeof text, "w");
+  fputc('[', stream);
+  for (int axis = 0; axis < item.type.rank; axis++) {
+    if (axis) fputc(',', stream);
+    if (item.sizes[axis])
+      fputs(item.sizes[axis], stream);
+    else
+      fprintf(stream, "%d", (int)item.type.shape[axis]);
+  }
+  fputs(item.flags & STITCH_STRIDED ? "] strided" : "]", stream);
+  fclose(stream);
+  return text;
+}
+
 /* "key=value key=value " */
 static inline const char *pairs_text(const stitch_pair *pairs) {
   static char text[256];

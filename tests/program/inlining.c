@@ -110,3 +110,69 @@ PROGRAM_TEST(inlining, a_value_that_is_given_twice_gets_the_pairs_of_both_inputs
   cr_assert_str_eq(pairs_text(stitch_program_metadata(p, "x")), "a=1 b=2 ");
   stitch_program_release(other);
 }
+
+PROGRAM_TEST(inlining, what_the_inputs_ask_of_their_arguments_is_checked_at_each_size) {
+  stitch_program *other = new_program(f);
+  add_input(other, "a", "u32[2*n+2]", 0);
+  add_input(other, "b", "u32[n]", 0);
+  OK(stitch_program_add_view(other, "y", "a", STITCH_KIND_INDEX, "[n]", &last_error));
+  add_output(other, "y");
+  OK(stitch_program_add_dim(p, "few", 31, &last_error));
+  add_input(p, "short", "u32[few]", 0);
+  FAILS(stitch_program_inline(p, other, "", STITCH_NAMES("x", "x"), STITCH_NAMES("y"), &last_error),
+        STITCH_TYPE_MISMATCH, "\"x\" is u32[64]", "\"b\" expects u32[n]");
+  cr_assert_eq(stitch_program_count(p, STITCH_PART_STEPS), 0);
+  OK(stitch_program_inline(p, other, "", STITCH_NAMES("x", "short"), STITCH_NAMES("y"),
+                           &last_error));
+  stitch_program_release(other);
+  static const struct {
+    int64_t n, few;
+    stitch_status status;
+  } cases[] = {{8, 3, STITCH_OK},
+               {8, 4, STITCH_TYPE_MISMATCH},
+               {9, 3, STITCH_TYPE_MISMATCH},
+               {0, 0, STITCH_TYPE_MISMATCH}};
+  for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+    stitch_program *fixed = NULL;
+    const stitch_attr dims[] = {STITCH_INT("n", cases[i].n), STITCH_INT("few", cases[i].few), {0}};
+    cr_assert_eq(stitch_program_copy(p, STITCH_STRUCT(stitch_copy_options, .dims = dims), &fixed,
+                                     &last_error),
+                 cases[i].status, "case %zu", i);
+    stitch_program_release(fixed);
+  }
+}
+
+PROGRAM_TEST(inlining, what_is_shared_by_name_must_agree) {
+  stitch_program *other;
+  OK(stitch_program_create(f->registry, &other, &last_error));
+  OK(stitch_program_add_param(other, &(stitch_attr)STITCH_INT("k", 5), &last_error));
+  FAILS(stitch_program_inline(p, other, "", NULL, NULL, &last_error), STITCH_INVALID_ARGUMENT,
+        "parameter \"k\" starts as the int 5", "the int 1");
+  OK(stitch_program_add_dim(other, "n", 3, &last_error));
+  OK(stitch_program_add_check(other, "n>0", NULL, &last_error));
+  FAILS(stitch_program_inline(p, other, "", NULL, NULL, &last_error), STITCH_INVALID_ARGUMENT,
+        "dimension \"n\"", "bound 3", "64");
+  stitch_program_release(other);
+}
+
+ON_DEVICE("cpu", inlining, programs_nest_deeper_than_their_names_can_be_long) {
+  enum { DEPTH = 90 };
+  stitch_program *other = inner(f);
+  for (int level = 0; level < DEPTH; level++) {
+    stitch_program *p = new_program(f);
+    add_input(p, "a", "u32[n]", 0);
+    add_call(p, "t.mix_recorded", "a", NULL, "h");
+    OK(INLINE("ein längerer Name/", "h", "y", "same"));
+    add_output(p, "y");
+    add_output(p, "a");
+    stitch_program_release(other);
+    other = p;
+  }
+  stitch_executable *exe = compile(f, other, 0);
+  DLTensor *y = counting(f, 4, 0);
+  bind_both(exe, counting(f, 5, 0), y);
+  OK(stitch_executable_bind_output(exe, 1, counting(f, 5, 0), &last_error));
+  run(exe);
+  expect_counting(f, y, DEPTH + 3);
+  stitch_executable_release(exe);
+}

@@ -103,6 +103,21 @@ Test(descriptor, refuses_a_bad_handler) {
   REFUSED(other.gradient = "p.h", "\"p.g\"", "\"p.h\"");
 }
 
+Test(descriptor, refuses_bad_declared_types) {
+  REFUSED(x.type = "f23[n]", "operand \"x\"", "type \"f23[n]\"", "dtype");
+  REFUSED(x.type = "[...,...]", "more than once");
+  REFUSED(x.type = "[_+1]", "whole axis");
+  REFUSED(x.type = "[size(w,0)]", "size()");
+  REFUSED(x.type = "[gain]", "\"gain\"", "int");
+  REFUSED(x.type = "[n*m]", "\"n\"", "neither");
+  REFUSED(x.flags = STITCH_BROADCAST, "...");
+  REFUSED((x.type = "f32[]", x.dtypes = STITCH_F16), "`dtypes` lack f32");
+  REFUSED(y.type = "f32[n]", "\"n\"", "neither");
+  REFUSED(y.type = "T[]", "result \"y\"", "no operand has the dtype T");
+  REFUSED(y.type = "f32[...]", "no operand has ...");
+  REFUSED(y.type = "[2]", "needs a dtype");
+}
+
 Test(descriptor, refuses_a_bad_signature) {
   REFUSED(w.name = "x", "handler \"p.f\"", "two operands", "\"x\"");
   REFUSED(x.flags = STITCH_VARIADIC, "\"x\"", "not the last");
