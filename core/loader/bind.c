@@ -16,14 +16,22 @@ static bool is_in_system_library(const stitch__dso *dso, const char *name) {
   return false;
 }
 
-/* A unique symbol is one for the whole process, so a new release would get the old one's data.
+static bool needs_unloaded_library(const stitch__dso *dso) {
+  for (size_t i = 0; i < dso->dependencies.count; i++)
+    if (!dso->dependencies.items[i].handle && !dso->dependencies.items[i].bundled) return true;
+  return false;
+}
+
+/* A unique symbol is one for the whole process, so a new release would get the old one's data. It
+ * stays so only if a system library may share it.
  * Thread-local symbols have no address that could be rebound later. */
 void stitch__isolate_symbols(stitch__dso *dso) {
   const stitch__elf *elf = &dso->elf;
   for (ElfW(Sym) *symbol = elf->symbols; symbol < elf->symbols + elf->symbol_count; symbol++) {
     unsigned binding = ELF64_ST_BIND(symbol->st_info), type = ELF64_ST_TYPE(symbol->st_info);
     if (symbol->st_shndx == SHN_UNDEF) continue;
-    if (binding == STB_GNU_UNIQUE && !is_in_system_library(dso, elf->strings + symbol->st_name))
+    if (binding == STB_GNU_UNIQUE && !needs_unloaded_library(dso) &&
+        !is_in_system_library(dso, elf->strings + symbol->st_name))
       symbol->st_info = ELF64_ST_INFO(STB_WEAK, type);
     if (binding == STB_GLOBAL && type == STT_TLS) symbol->st_other |= STV_PROTECTED;
   }
@@ -50,31 +58,40 @@ static bool is_writable(const stitch__elf *elf, uint64_t address) {
 
 /* C++ means an inline variable to exist once, and C a weak definition to give way. */
 static bool gives_way(const stitch__elf *elf, const ElfW(Sym) * symbol) {
-  if (ELF64_ST_BIND(symbol->st_info) == STB_GLOBAL) return false;
   return strncmp(elf->strings + symbol->st_name, "_Z", 2) != 0 ||
          (is_writable(elf, symbol->st_value) &&
           !stitch__elf_segment_at(elf, PT_GNU_RELRO, symbol->st_value));
 }
 
-/* 0 if the library lacks it. `bound` stands if it is there, as it may be of a certain version. */
-static uintptr_t address_in(const stitch__library *library, const char *name, uintptr_t bound) {
-  if (stitch__library_holds(library, bound)) return bound;
-  uintptr_t address = (uintptr_t)dlsym(library->map, name);
-  return stitch__loaded_has_address(address) ? address : 0;
+/* 0 if none has it. `bound` stands if it is there, as it may be of a certain version. */
+static uintptr_t address_in_bundled(const stitch__dso *dso, const char *name, uintptr_t bound) {
+  for (size_t i = 0; i < dso->dependencies.count; i++) {
+    const stitch__dso *bundled = dso->dependencies.items[i].bundled;
+    if (!bundled) continue;
+    if (stitch__library_holds(bundled->library, bound)) return bound;
+    uintptr_t address = (uintptr_t)dlsym(bundled->library->map, name);
+    if (stitch__loaded_has_address(address)) return address;
+  }
+  return 0;
 }
 
+static uintptr_t own_address(const stitch__dso *dso, const ElfW(Sym) * symbol, uintptr_t bound) {
+  struct link_map *map = dso->library->map;
+  if (symbol->st_shndx == SHN_ABS || stitch__library_holds(dso->library, bound)) return bound;
+  if (ELF64_ST_TYPE(symbol->st_info) != STT_GNU_IFUNC) return map->l_addr + symbol->st_value;
+  return (uintptr_t)dlsym(map, dso->elf.strings + symbol->st_name);
+}
+
+/* A weak symbol must have one address in all that define it, so that of a dependency counts. */
 static uintptr_t right_address(const stitch__dso *dso, const ElfW(Sym) * symbol, uintptr_t bound) {
   const char *name = dso->elf.strings + symbol->st_name;
   bool is_defined = symbol->st_shndx != SHN_UNDEF;
-  bool is_weak = is_defined && gives_way(&dso->elf, symbol);
-  if (is_weak && !stitch__loaded_has_address(bound)) return bound;
-  uintptr_t address = 0;
-  for (size_t i = 0; (!is_defined || is_weak) && !address && i < dso->dependencies.count; i++) {
-    const stitch__dso *bundled = dso->dependencies.items[i].bundled;
-    if (bundled) address = address_in(bundled->library, name, bound);
-  }
-  if (!address && is_defined) address = address_in(dso->library, name, bound);
-  return address && address != bound && !is_allocator(name) ? address : bound;
+  bool is_weak = is_defined && ELF64_ST_BIND(symbol->st_info) != STB_GLOBAL;
+  if (is_weak && gives_way(&dso->elf, symbol) && !stitch__loaded_has_address(bound)) return bound;
+  uintptr_t address = !is_defined || is_weak ? address_in_bundled(dso, name, bound) : 0;
+  if (!address) address = is_defined ? own_address(dso, symbol, bound) : bound;
+  if (address == bound || is_allocator(name)) return bound;
+  return is_weak && is_in_system_library(dso, name) ? bound : address;
 }
 
 static bool store(const stitch__dso *dso, uint64_t offset, uintptr_t value) {

@@ -152,6 +152,33 @@ static void defer_constructors(stitch__dso *dso) {
   if (array_bytes) array_bytes->d_un.d_val = 0;
 }
 
+/* Whether the dynamic loader has a directory with a file of that name. */
+static bool is_system_name(stitch__load *load, const char *name) {
+  Dl_serinfo sizes;
+  void *host = dlopen(NULL, RTLD_NOW);
+  if (dlinfo(host, RTLD_DI_SERINFOSIZE, &sizes)) return false;
+  Dl_serinfo *places = stitch__arena_allocate(&load->arena, sizes.dls_size, 1);
+  if (!places) return false;
+  *places = sizes;
+  dlinfo(host, RTLD_DI_SERINFO, places);
+  for (const Dl_serpath *each = places->dls_serpath; each < places->dls_serpath + sizes.dls_cnt;
+       each++) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", each->dls_name, name);
+    if (!access(path, F_OK)) return true;
+  }
+  return false;
+}
+
+/* By its soname a bundled library is found by others that need it, such as the modules of its own
+ * package. It must not be found by those that mean the system's. */
+static void hide_soname(stitch__load *load, const stitch__dso *dso) {
+  ElfW(Dyn) *soname = stitch__elf_entry(&dso->elf, DT_SONAME);
+  if (soname && dso->parent && !stitch__is_runtime(dso->needed_as) &&
+      is_system_name(load, dso->elf.strings + soname->d_un.d_val))
+    soname->d_tag = DT_CHECKSUM;
+}
+
 static bool write_at(int descriptor, const char *bytes, size_t count, size_t offset) {
   for (size_t done = 0; done < count;) {
     ssize_t written = pwrite(descriptor, bytes + done, count - done, (off_t)(offset + done));
@@ -178,6 +205,7 @@ stitch_status stitch__copy_write(stitch__load *load, stitch__dso *dso) {
   appendix added = {.offset = stitch__align_up(size, page), stitch__align_up(dso->elf.end, page)};
   stitch__isolate_symbols(dso);
   defer_constructors(dso);
+  hide_soname(load, dso);
   stitch_status status = STITCH_OK;
   if (!redirect_dependencies(load, dso, &added))
     status = STITCH__NO_MEMORY(load->error);

@@ -92,39 +92,54 @@ char *stitch__expand_origin(stitch__arena *arena, const char *text, const char *
   return expanded;
 }
 
-/* Sets `out_path` if there is a file of that name in the first `length` bytes of `place`. */
+typedef struct finding {
+  const char *path; /* NULL if nothing was found */
+  bool is_by_origin;
+} finding;
+
+/* Fills `out_found` if there is a file of that name in the first `length` bytes of `place`. */
 static stitch_status try_place(stitch__load *load, const stitch__dso *owner, const char *place,
-                               int length, const char *name, const char **out_path) {
+                               int length, const char *name, finding *out_found) {
   const char *path = stitch__arena_format(&load->arena, "%.*s/%s", length, place, name);
   if (path) path = stitch__expand_origin(&load->arena, path, owner->directory);
   if (!path) return STITCH__NO_MEMORY(load->error);
-  if (length && !access(path, F_OK)) *out_path = path;
+  if (length && !access(path, F_OK)) *out_found = (finding){path, origin_length(place) != 0};
   return STITCH_OK;
 }
 
 /* A library also finds what its users have found, so their run paths count after its own. */
 static stitch_status search(stitch__load *load, const stitch__dso *dso, const char *name,
-                            const char **out_path) {
-  *out_path = NULL;
+                            finding *out_found) {
+  *out_found = (finding){0};
   const char *slash = strrchr(name, '/');
-  if (slash) return try_place(load, dso, name, (int)(slash - name), slash + 1, out_path);
-  for (; dso && !*out_path; dso = dso->parent) {
+  if (slash) return try_place(load, dso, name, (int)(slash - name), slash + 1, out_found);
+  for (; dso && !out_found->path; dso = dso->parent) {
     uint64_t offset = stitch__elf_value(&dso->elf, DT_RUNPATH);
     const char *list =
         dso->elf.strings + (offset ? offset : stitch__elf_value(&dso->elf, DT_RPATH));
-    for (int length; *list && !*out_path; list += length + (list[length] == ':')) {
+    for (int length; *list && !out_found->path; list += length + (list[length] == ':')) {
       length = (int)strcspn(list, ":");
-      STITCH__TRY(try_place(load, dso, list, length, name, out_path));
+      STITCH__TRY(try_place(load, dso, list, length, name, out_found));
     }
   }
   return STITCH_OK;
 }
 
+/* A link counts where it lies, and not where it leads. */
 static bool lies_below(const char *path, const char *directory) {
-  char real_path[PATH_MAX], real_directory[PATH_MAX];
-  if (!realpath(path, real_path) || !realpath(directory, real_directory)) return false;
+  char folder[PATH_MAX], real_folder[PATH_MAX], real_directory[PATH_MAX];
+  snprintf(folder, sizeof folder, "%.*s", (int)(basename(path) - path), path);
+  if (!realpath(folder, real_folder) || !realpath(directory, real_directory)) return false;
   size_t length = strlen(real_directory);
-  return !strncmp(real_path, real_directory, length) && real_path[length] == '/';
+  return !strncmp(real_folder, real_directory, length) && strchr("/", real_folder[length]);
+}
+
+/* OpenMP's aborts beside a second copy, and exceptions and streams pass between libraries. */
+bool stitch__is_runtime(const char *name) {
+  static const char *const runtimes[] = {"libomp.so", "libiomp5.so", "libstdc++.so", "libgcc_s.so"};
+  for (size_t i = 0; i < STITCH__COUNT(runtimes); i++)
+    if (!strncmp(name, runtimes[i], strlen(runtimes[i]))) return true;
+  return false;
 }
 
 static stitch__dso *find_file(const stitch__load *load, const struct stat *file) {
@@ -134,6 +149,8 @@ static stitch__dso *find_file(const stitch__load *load, const struct stat *file)
   }
   return NULL;
 }
+
+static stitch_status resolve(stitch__load *load, stitch__dso *dso);
 
 static stitch_status add_bundled(stitch__load *load, const stitch__dso *parent, const char *path,
                                  stitch__dependency *dependency) {
@@ -145,31 +162,41 @@ static stitch_status add_bundled(stitch__load *load, const stitch__dso *parent, 
   STITCH__TRY(status);
   dependency->bundled->parent = parent;
   dependency->bundled->needed_as = dependency->name;
-  return stitch__dso_resolve(load, dependency->bundled);
+  return resolve(load, dependency->bundled);
 }
 
-/* A library is bundled if it lies in or below the root's directory, or if another plugin has
- * brought in another file of its name. A file that the host has loaded itself never is. */
+/* `namesake` is what the process has under that name, and is another file. */
+static bool is_bundled(stitch__load *load, const char *name, finding found, const struct stat *file,
+                       const void *namesake) {
+  if (namesake && stitch__is_runtime(name)) return false;
+  if (lies_below(found.path, load->found.items[0]->directory) || stitch__loaded_has_name(name))
+    return true;
+  if (namesake || !found.is_by_origin || load->outside_bytes < 0) return false;
+  load->outside_bytes -= file->st_size;
+  return load->outside_bytes >= 0;
+}
+
 static stitch_status resolve_dependency(stitch__load *load, const stitch__dso *dso,
                                         stitch__dependency *dependency) {
-  const char *path;
+  finding found;
   struct stat file;
-  STITCH__TRY(search(load, dso, dependency->name, &path));
-  if (path && !stat(path, &file)) {
+  STITCH__TRY(search(load, dso, dependency->name, &found));
+  void *namesake = dlopen(dependency->name, STITCH__BINDING | RTLD_NOLOAD);
+  if (found.path && !stat(found.path, &file)) {
     dependency->is_on_run_path = true;
     dependency->bundled = find_file(load, &file);
     if (dependency->bundled) return STITCH_OK;
-    dependency->handle = stitch__open_in_place(path, &file, STITCH__BINDING | RTLD_NOLOAD);
+    /* The host may have loaded this very file, and then it is shared. */
+    dependency->handle = stitch__open_in_place(found.path, &file, STITCH__BINDING | RTLD_NOLOAD);
     if (dependency->handle) return STITCH_OK;
-    if (lies_below(path, load->found.items[0]->directory) ||
-        stitch__loaded_has_name(dependency->name))
-      return add_bundled(load, dso, path, dependency);
+    if (is_bundled(load, dependency->name, found, &file, namesake))
+      return add_bundled(load, dso, found.path, dependency);
   }
-  dependency->handle = dlopen(dependency->name, STITCH__BINDING | RTLD_NOLOAD);
+  dependency->handle = namesake;
   return STITCH_OK;
 }
 
-stitch_status stitch__dso_resolve(stitch__load *load, stitch__dso *dso) {
+static stitch_status resolve(stitch__load *load, stitch__dso *dso) {
   const stitch_allocator *allocator = load->arena.allocator;
   for (ElfW(Dyn) *entry = dso->elf.dynamic; entry->d_tag != DT_NULL; entry++) {
     if (entry->d_tag != DT_NEEDED) continue;
@@ -182,4 +209,28 @@ stitch_status stitch__dso_resolve(stitch__load *load, stitch__dso *dso) {
       return STITCH__NO_MEMORY(load->error);
   }
   return STITCH__PUSH(allocator, &load->ordered, dso) ? STITCH_OK : STITCH__NO_MEMORY(load->error);
+}
+
+void stitch__load_truncate(stitch__load *load, size_t kept) {
+  while (load->found.count > kept) {
+    stitch__dso *dso = load->found.items[--load->found.count];
+    if (load->found.count) close(dso->descriptor); /* the root's is the caller's */
+    stitch__free(load->arena.allocator, dso->elf.bytes);
+    stitch__free(load->arena.allocator, dso->dependencies.items);
+  }
+}
+
+/* Libraries outside the root's directory may be a whole framework, which is too large to copy. They
+ * are copied all or none, since one that is not would be constructed before those that it needs. */
+stitch_status stitch__load_resolve(stitch__load *load) {
+  enum { MOST_OUTSIDE_BYTES = 64 << 20 };
+  stitch__dso *root = load->found.items[0];
+  uint64_t digest = root->digest;
+  load->outside_bytes = MOST_OUTSIDE_BYTES;
+  STITCH__TRY(resolve(load, root));
+  if (load->outside_bytes >= 0) return STITCH_OK;
+  stitch__load_truncate(load, 1);
+  load->ordered.count = root->dependencies.count = 0;
+  root->digest = digest;
+  return resolve(load, root);
 }

@@ -86,6 +86,7 @@ static stitch_status parse_segments(stitch__elf *elf, stitch_error *error) {
     if (segment->p_type != PT_LOAD) continue;
     STITCH__TRY(check_length(elf, segment->p_offset, segment->p_filesz, error));
     elf->mapped_size = STITCH__MAX(elf->mapped_size, segment->p_offset + segment->p_filesz);
+    if (!elf->end) elf->start = segment->p_vaddr;
     elf->end = STITCH__MAX(elf->end, segment->p_vaddr + segment->p_memsz);
   }
   return STITCH_OK;
@@ -119,9 +120,12 @@ static stitch_status check_sections(const stitch__elf *elf, stitch_error *error)
 static bool parse_dynamic(stitch__elf *elf) {
   STITCH__FOR_SEGMENTS(segment, elf) {
     if (segment->p_type != PT_DYNAMIC) continue;
-    elf->dynamic = stitch__elf_at(elf, segment->p_vaddr, segment->p_filesz, _Alignof(ElfW(Dyn)));
-    for (size_t i = 0; elf->dynamic && i < segment->p_filesz / sizeof *elf->dynamic; i++)
-      if (elf->dynamic[i].d_tag == DT_NULL) return true;
+    for (size_t count = 1;
+         (elf->dynamic = stitch__elf_at(elf, segment->p_vaddr, count * sizeof *elf->dynamic,
+                                        _Alignof(ElfW(Dyn))));
+         count++)
+      if (elf->dynamic[count - 1].d_tag == DT_NULL)
+        return !stitch__elf_entry(elf, DT_FINI_ARRAY) == !stitch__elf_entry(elf, DT_FINI_ARRAYSZ);
   }
   return false;
 }
@@ -162,7 +166,8 @@ static bool parse_symbols(stitch__elf *elf) {
   for (size_t i = 0; i < elf->symbol_count; i++)
     if (elf->symbols[i].st_name >= length) return false;
   for (const ElfW(Dyn) *entry = elf->dynamic; entry->d_tag != DT_NULL; entry++)
-    if ((entry->d_tag == DT_NEEDED || entry->d_tag == DT_RPATH || entry->d_tag == DT_RUNPATH) &&
+    if ((entry->d_tag == DT_NEEDED || entry->d_tag == DT_SONAME || entry->d_tag == DT_RPATH ||
+         entry->d_tag == DT_RUNPATH) &&
         entry->d_un.d_val >= length)
       return false;
   return elf->symbol_count != 0;

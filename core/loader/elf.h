@@ -10,8 +10,8 @@
 typedef struct stitch__elf {
   char *bytes;
   size_t size;
-  size_t mapped_size; /* of the part that the dynamic loader reads */
-  uintptr_t end;      /* the address past its last segment */
+  size_t mapped_size;   /* of the part that the dynamic loader reads */
+  uintptr_t start, end; /* the addresses of its segments */
   ElfW(Ehdr) * header;
   ElfW(Phdr) * segments;
   ElfW(Dyn) * dynamic; /* ends with DT_NULL */

@@ -19,8 +19,8 @@
 typedef void constructor(int count, char **arguments, char **environment);
 
 static stitch__lock lock;
-static _Thread_local unsigned depth; /* a constructor may open a registry */
-static _Thread_local const stitch__library *last_loaded;
+static _Thread_local unsigned depth;                     /* a constructor may open a registry */
+static _Thread_local const stitch__library *before_last; /* the newest at the last open */
 static int argument_count;
 static char **arguments;
 
@@ -67,15 +67,22 @@ static void run_constructors(const stitch__dso *dso) {
     array[i](argument_count, arguments, environ);
 }
 
-void stitch__library_finalize_last(void) {
-  if (!last_loaded) return;
-  stitch__elf mapped = {.dynamic = last_loaded->map->l_ld};
-  uintptr_t base = last_loaded->map->l_addr, fini = stitch__elf_value(&mapped, DT_FINI);
-  void (**array)(void) = (void (**)(void))(base + stitch__elf_value(&mapped, DT_FINI_ARRAY));
+static void run_destructors(const struct link_map *map) {
+  stitch__elf mapped = {.dynamic = map->l_ld};
+  uintptr_t fini = stitch__elf_value(&mapped, DT_FINI);
+  void (**array)(void) = (void (**)(void))(map->l_addr + stitch__elf_value(&mapped, DT_FINI_ARRAY));
   for (size_t i = stitch__elf_value(&mapped, DT_FINI_ARRAYSZ) / sizeof *array; i-- > 0;)
     array[i]();
-  if (fini) ((void (*)(void))(base + fini))();
-  last_loaded = NULL;
+  if (fini) ((void (*)(void))(map->l_addr + fini))();
+}
+
+void stitch__library_finalize_last(void) {
+  for (stitch__library *each = stitch__loaded_newest(); each != before_last; each = each->next) {
+    if (!each->map || stitch__is_runtime(each->needed_as)) continue;
+    each->digest = 0;
+    run_destructors(each->map);
+  }
+  before_last = stitch__loaded_newest();
 }
 
 /* ---- Mapping --------------------------------------------------------------------------------- */
@@ -105,10 +112,18 @@ static stitch_status check_executable(const stitch__dso *dso, stitch_error *erro
                       dso->path);
 }
 
+/* Plugins share a library. Releases of one do not, since each may register its code there. */
+static stitch__library *find_reusable(const stitch__dso *dso, const stitch__dso *root) {
+  stitch__library *library = stitch__loaded_find(dso->digest, dso->path, &dso->status);
+  if (!library || (library->sole_user && !strcmp(library->sole_user, root->path))) return NULL;
+  library->sole_user = NULL;
+  return library;
+}
+
 static stitch_status make_copies(stitch__load *load) {
   for (size_t i = 0; i < load->found.count; i++) {
     stitch__dso *dso = load->found.items[i];
-    dso->library = i ? stitch__loaded_find(dso->digest, dso->path, &dso->status) : NULL;
+    dso->library = i ? find_reusable(dso, load->found.items[0]) : NULL;
     if (dso->library) {
       dso->alias = dso->library->alias;
       continue;
@@ -123,15 +138,17 @@ static stitch_status make_copies(stitch__load *load) {
 }
 
 static void add_records(const stitch__dso *dso) {
+  dso->made->start = dso->made->map->l_addr + dso->elf.start;
   dso->made->end = dso->made->map->l_addr + dso->elf.end;
   dso->made->digest = dso->digest;
   dso->made->device = dso->status.st_dev;
   dso->made->inode = dso->status.st_ino;
   stitch__loaded_add(dso->made);
   for (size_t i = 0; i < dso->dependencies.count; i++) {
-    const stitch__dependency *each = &dso->dependencies.items[i];
-    if (!each->is_on_run_path || each->bundled || each->handle) continue;
-    stitch__library *brought = stitch__loaded_create("", each->name);
+    stitch__dependency *each = &dso->dependencies.items[i];
+    if (each->bundled || each->handle) continue;
+    each->handle = dlopen(each->name, STITCH__BINDING | RTLD_NOLOAD);
+    stitch__library *brought = each->is_on_run_path ? stitch__loaded_create("", each->name) : NULL;
     if (brought) stitch__loaded_add(brought);
   }
 }
@@ -143,6 +160,7 @@ static stitch_status map_copies(stitch__load *load, stitch__dso *root) {
     if (dso != root) dso->made->map = dlopen(dso->alias, STITCH__BINDING | RTLD_NOLOAD);
     if (!dso->made->map) return loader_failed(load);
     stitch__copy_identify(load, dso);
+    dso->made->sole_user = root->made->path;
     add_records(dso);
   }
   stitch_status status = STITCH_OK;
@@ -162,7 +180,6 @@ static stitch_status load_copies(stitch__load *load, stitch__dso *root) {
   stitch__host_state_save(&state, state_at_risk(load));
   stitch_status status = map_copies(load, root);
   stitch__host_state_restore(&state);
-  if (status == STITCH_OK) last_loaded = root->library;
   return status;
 }
 
@@ -191,7 +208,7 @@ static stitch_status load_root(stitch__load *load, stitch__dso *root, void **out
   if (stitch__loaded_has_stem(basename(root->path)))
     *out_handle = stitch__open_in_place(root->path, &root->status, STITCH__BINDING | RTLD_NOLOAD);
   if (*out_handle) return STITCH_OK;
-  STITCH__TRY(stitch__dso_resolve(load, root));
+  STITCH__TRY(stitch__load_resolve(load));
   root->library = stitch__loaded_find(root->digest, root->path, &root->status);
   if (!root->library && passes_file_limit(load)) return load_in_place(load, root, out_handle);
   if (!root->library) STITCH__TRY(load_copies(load, root));
@@ -204,13 +221,11 @@ static void close_load(stitch__load *load) {
   for (size_t i = 0; i < load->found.count; i++) {
     stitch__dso *dso = load->found.items[i];
     bool is_mapped = dso->made && dso->made->map;
-    if (i) close(dso->descriptor);
     if (dso->copy >= 0 && !(is_mapped && load->flags & STITCH__DEBUGGED)) close(dso->copy);
     if (dso->origin >= 0 && !is_mapped) close(dso->origin);
     if (!is_mapped) free(dso->made);
-    stitch__free(allocator, dso->elf.bytes);
-    stitch__free(allocator, dso->dependencies.items);
   }
+  stitch__load_truncate(load, 0);
   stitch__free(allocator, load->found.items);
   stitch__free(allocator, load->ordered.items);
   stitch__arena_free(&load->arena);
@@ -222,7 +237,7 @@ stitch_status stitch__library_open(const stitch__located *file, const char *symb
   stitch__load load = {{allocator}, flags, .error = error};
   stitch__dso *root;
   *out_handle = NULL;
-  last_loaded = NULL;
+  before_last = stitch__loaded_newest();
   stitch_status status = stitch__dso_read(&load, file, &root);
   if (status == STITCH_OK && (!symbol || stitch__elf_defines(&root->elf, symbol))) {
     if (!depth++) stitch__lock_acquire(&lock);

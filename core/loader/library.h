@@ -20,8 +20,8 @@ stitch_status stitch__library_open(const stitch__located *file, const char *symb
 void *stitch__library_symbol(void *handle, const char *name);
 /* Whether this file was loaded, by itself or as one that another bundles. */
 bool stitch__library_is_known(const struct stat *file);
-/* For a process that will not use it again: runs the destructors of the library that the last
- * stitch__library_open on this thread loaded, if that loaded one. */
+/* For a process of one thread that will not use them again: runs the destructors of the libraries
+ * that the last stitch__library_open loaded. */
 void stitch__library_finalize_last(void);
 /* How many libraries the process has ever loaded and unloaded. */
 uint64_t stitch__library_changes(void);

@@ -18,7 +18,7 @@ typedef struct stitch__dependency {
   ElfW(Dyn) * entry;
   const char *name;
   stitch__dso *bundled; /* NULL for a system library, which the dynamic loader finds */
-  void *handle;         /* of a system library that was loaded already */
+  void *handle;         /* of a system library, once it is loaded */
   bool is_on_run_path;
 } stitch__dependency;
 
@@ -33,8 +33,8 @@ struct stitch__dso {
   const stitch__dso *parent;
   STITCH__VECTOR(stitch__dependency) dependencies;
 
-  const stitch__library *library; /* its record, old or new */
-  stitch__library *made;          /* the same, if this load makes it */
+  stitch__library *library; /* its record, old or new */
+  stitch__library *made;    /* the same, if this load makes it */
   const char *alias;
   int copy, origin; /* descriptors, or -1 */
   uint64_t init, init_array_bytes;
@@ -45,14 +45,20 @@ typedef struct stitch__load {
   uint64_t flags;
   STITCH__VECTOR(stitch__dso *) found;   /* the root first */
   STITCH__VECTOR(stitch__dso *) ordered; /* each after those that it needs */
+  /* What the libraries outside the root's directory may yet weigh and be copied. */
+  int64_t outside_bytes;
   stitch_error *error;
 } stitch__load;
 
 /* dependencies.c */
 stitch_status stitch__dso_read(stitch__load *load, const stitch__located *file,
                                stitch__dso **out_dso);
-/* Reads all that it bundles, and completes its digest. */
-stitch_status stitch__dso_resolve(stitch__load *load, stitch__dso *dso);
+/* Reads all that the root bundles, and completes its digest. */
+stitch_status stitch__load_resolve(stitch__load *load);
+/* Frees all files but the first `kept`. */
+void stitch__load_truncate(stitch__load *load, size_t kept);
+/* Whether a process can have only one library of this name. */
+bool stitch__is_runtime(const char *name);
 /* Replaces each $ORIGIN. NULL for lack of memory. */
 char *stitch__expand_origin(stitch__arena *arena, const char *text, const char *origin);
 

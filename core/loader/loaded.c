@@ -3,10 +3,9 @@
 
 #include <stdlib.h>
 
-static const stitch__library *_Atomic newest;
+static stitch__library *_Atomic newest;
 
-#define FOR_LOADED(each)                                                                           \
-  for (const stitch__library *each = newest; each; each = each->next) // NOLINT
+#define FOR_LOADED(each) for (stitch__library *each = newest; each; each = each->next) // NOLINT
 
 stitch__library *stitch__loaded_create(const char *path, const char *needed_as) {
   /* Not the host's allocator, which may not last as long as the process. */
@@ -15,6 +14,10 @@ stitch__library *stitch__loaded_create(const char *path, const char *needed_as) 
   library->needed_as = stpcpy(library->path, path) + 1;
   stpcpy(library->needed_as, needed_as);
   return library;
+}
+
+stitch__library *stitch__loaded_newest(void) {
+  return newest;
 }
 
 void stitch__loaded_add(stitch__library *library) {
@@ -26,8 +29,7 @@ static bool is_from(const stitch__library *library, const struct stat *file) {
   return library->inode == file->st_ino && library->device == file->st_dev;
 }
 
-const stitch__library *stitch__loaded_find(uint64_t digest, const char *path,
-                                           const struct stat *file) {
+stitch__library *stitch__loaded_find(uint64_t digest, const char *path, const struct stat *file) {
   FOR_LOADED(each) {
     if (each->digest != digest) continue;
     /* The inode may have passed to a file elsewhere, which has another $ORIGIN. */

@@ -81,6 +81,72 @@ test_an_upgrade_gets_its_own_bundled_library() {
   gives "1 2 1" one/ p.f '!cp two/lib/* one/lib' one/ p.f old
 }
 
+test_libraries_beside_the_directory_or_behind_a_link_are_bundled_too() {
+  bundle one/plugins p 1 ../acme.libs
+  bundle two/plugins p 2 ../acme.libs
+  mkdir -p linked/lib && cp one/acme.libs/* . && ln -s ../../libdep.so.1 linked/lib
+  plugin linked/p.so "long dep(void); $(returning 'dep()')" libdep.so.1 -Wl,-rpath,'$ORIGIN/lib'
+  gives "1 2 1" linked/ p.f '!cp two/acme.libs/* .' linked/ p.f old
+  gives "1 2 1" one/plugins/ p.f '!cp -r two/* one' one/plugins/ p.f old
+}
+
+test_a_large_framework_beside_the_directory_is_shared_and_not_copied() {
+  bundle a/plugins p 1 ../lib
+  bundle b/plugins q 2 ../lib
+  truncate -s 65M a/lib/libdep.so.1
+  gives "1 2" a/plugins/ p.f "!grep -q a/lib/libdep /proc/\$PPID/maps" b/plugins/ q.f
+}
+
+test_releases_do_not_share_a_library_that_they_register_with() {
+  library 1/libdep.so 'long (*kernel)(void);'
+  for n in 1 2; do
+    plugin $n/p.so "extern long (*kernel)(void); static long own(void) { return $n; }
+      __attribute__((constructor)) static void f(void) { kernel = own; } $(returning 'kernel()')" \
+      -L1 -ldep -Wl,-rpath,'$ORIGIN'
+  done
+  gives "1 2 1" 1/ p.f '!cp 2/p.so 1' 1/ p.f old
+}
+
+test_a_bundled_library_does_not_stand_in_for_the_systems() {
+  bundle a p 1
+  bundle system unused 2
+  plugin b/q.so "long dep(void); $(returning 'dep()')" system/lib/libdep.so.1
+  LD_LIBRARY_PATH=$PWD/system/lib gives "1 2" a/ p.f b/ q.f
+}
+
+test_a_process_has_one_openmp_runtime() {
+  for name in p q; do
+    library $name/libomp.so.5 'long users; long join(void) { return ++users; }' -Wl,-soname,libomp.so.5
+    plugin $name/$name.so "long join(void); $(returning 'join()')" $name/libomp.so.5 -Wl,-rpath,'$ORIGIN'
+  done
+  GUARDED=1 gives "1 2" p/ p.f q/ q.f
+}
+
+test_inline_variables_and_functions_are_one_with_those_of_a_library() {
+  local language=c++ place header='inline long &count() { static long c; return c; }'
+  for place in a/lib system; do
+    rm -rf a
+    library $place/libdep.so "$header void *set() { count() = 7; return (void *)count; }"
+    for name in p q; do
+      plugin a/$name.so "$header void *set(); $(returning 'set() ? count() : 0')" \
+        -L$place -ldep -Wl,-rpath,"$PWD/$place"
+    done
+    gives "7 7" a/ p.f q.f
+  done
+  plugin b/p.so "$header void *set(); $(returning 'set() == (void *)count')" -Lsystem -ldep \
+    -Wl,-rpath,'$ORIGIN'
+  cp system/libdep.so b
+  gives 1 b/ p.f
+}
+
+test_the_guard_tries_the_destructors_of_bundled_libraries() {
+  bundle a p 1
+  library a/lib/libdep.so.1 'long dep(void) { return 1; }
+    __attribute__((destructor)) static void f(void) { __builtin_trap(); }' -Wl,--version-script=versions
+  GUARDED=1 exits 0 "$host" a/ p.f
+  holds stdout "crashed"
+}
+
 test_a_bundled_library_calls_back_into_the_release_that_uses_it() {
   library 1/lib/libdep.so 'long callback(void); long dep(void) { return callback(); }'
   for n in 1 2; do
@@ -139,14 +205,15 @@ test_a_file_that_the_host_loaded_keeps_its_static_data() {
 
 test_calls_reach_the_plugins_own_symbols() {
   local flags
-  for flags in -O0 '-O2 -fno-plt -Wl,-z,now,-z,relro'; do
+  for flags in -O0 -Wl,-Ttext-segment=0x10000000 '-O2 -fno-plt -Wl,-z,now,-z,relro'; do
     # shellcheck disable=SC2086 # A list of words.
     plugin a/p.so "long host_variable = 1, early; __thread long host_local = 10;
       long host_function(void) { return 100; } long random(void) { return 1000; }
       long (*const volatile table[])(void) = {random};
       __attribute__((constructor)) static void f(void) { early = 100 * host_function(); }
       $(returning 'host_variable + host_local + host_function() + table[0]() + early')" $flags
-    gives 11111 a/ p.f
+    rm -rf again && cp -r a again
+    gives "11111 11111" a/ p.f again/ p.f
   done
   library b/libdep.so 'long host_function(void) { return 5; }'
   plugin b/p.so "long host_function(void); $(returning 'host_function()')" -Lb -ldep -Wl,-rpath,'$ORIGIN'
