@@ -209,13 +209,12 @@ static stitch_status apply_declared(const inference *in, size_t index, const sti
       stitch__matched_result(&in->match, in->call->handler, index, &wanted, &is_known, in->error);
   if (status != STITCH_OK) stitch__prefix(in->error, "result \"%s\"", value->name);
   STITCH__TRY(status);
-  if (!is_known && !value->text)
+  if (!is_known && !*has_type)
     return STITCH__FAIL(in->error, STITCH_INVALID_ARGUMENT,
-                        "result \"%s\" is declared as %s, which needs an operand that is left out, "
-                        "so its type must be stated",
+                        "result \"%s\" is declared as %s, which needs an operand that is left out",
                         value->name, stitch__expr_text(declared).text);
   if (is_known && *has_type && !stitch__type_equal(&wanted, type))
-    return STITCH__FAIL(in->error, STITCH_TYPE_MISMATCH,
+    return STITCH__FAIL(in->error, STITCH_INCOMPATIBLE,
                         "the handler infers %s for result \"%s\", but declares %s, which is %s",
                         stitch__type_text(type).text, value->name, stitch__expr_text(declared).text,
                         stitch__type_text(&wanted).text);

@@ -61,12 +61,8 @@ stitch_status by_record(const stitch_call *call, stitch_recorder *recorder,
   return recorder->kernel(recorder, &kernel);
 }
 
-stitch_status infer(const stitch_call *call, stitch_type *out_results, stitch_error * /*error*/) {
-  *out_results = stitch_type_of(call->operands[0]);
-  return STITCH_OK;
-}
-
-const stitch_operand x = {sizeof x, "x", STITCH_F32}, y = {sizeof y, "y", STITCH_F32};
+const stitch_operand x = {sizeof x, "x", 0, 0, 0, nullptr, "f32[...]"};
+const stitch_operand y = {sizeof y, "y", 0, 0, 0, nullptr, "f32[...]"};
 const stitch_operand *const operands[] = {&x, nullptr}, *const results[] = {&y, nullptr};
 const stitch_attr_spec factor = {sizeof factor, STITCH_FLOAT("factor", 2), STITCH_PARAMETER};
 const stitch_attr_spec *const attrs[] = {&factor, nullptr};
@@ -85,7 +81,6 @@ constexpr stitch_handler describe_handler(const char *name, const stitch_impl *c
   handler.operands = operands;
   handler.results = results;
   handler.attrs = attrs;
-  handler.infer = infer;
   handler.cuda = cuda;
   return handler;
 }
@@ -95,7 +90,7 @@ const stitch_handler captured = describe_handler("ported.by_capture", &capturing
 const stitch_handler recorded = describe_handler("ported.by_record", &recording);
 const stitch_handler *const handlers[] = {&captured, &recorded, nullptr};
 const stitch_plugin plugin = {
-    sizeof plugin, STITCH_ABI_VERSION, 0, "ported", "1.0", "Kernels of the CUDA runtime", handlers};
+    sizeof plugin, STITCH_ABI_VERSION, 2, "ported", "1.0", "Kernels of the CUDA runtime", handlers};
 
 } // namespace
 

@@ -11,14 +11,12 @@ static stitch_status record_copy(const stitch_call *call, stitch_recorder *recor
   return recorder->copy(recorder, call->results[0]->data, from->data, stitch_bytes(from));
 }
 
-HANDLER(copy, .doc = "A copy of x.", X_TO_Y(ANY_DTYPE, .reuses = "x"), .infer = infer_same,
-        EVERYWHERE(.record = record_copy), .gradient = "math.copy_grad",
-        .batching = STITCH_BATCH_ELEMENTWISE,
+HANDLER(copy, .doc = "A copy of x.", X_TO_LIKE(ANY_DTYPE), EVERYWHERE(.record = record_copy),
+        .gradient = "math.copy_grad", .batching = STITCH_BATCH_ELEMENTWISE,
         .samples = STITCH_SAMPLES(SAMPLE("f32[3,37]"), SAMPLE("u8[19]")));
 
-GRADIENT(copy, infer_same, DY_TO_DX(ANY_DTYPE, .reuses = "dy"), EVERYWHERE(.record = record_copy),
-         .batching = STITCH_BATCH_BROADCAST_ALL,
-         .samples = STITCH_SAMPLES(SAMPLE("f32[37]", "f32[37]", "f32[37]")));
+LIKE_GRADIENT(copy, ANY_DTYPE, EVERYWHERE(.record = record_copy),
+              .samples = STITCH_SAMPLES(SAMPLE("f32[37]", "f32[37]", "f32[37]")));
 
 /* ---- zeros_like ---- */
 
@@ -29,8 +27,8 @@ static stitch_status record_zeros_like(const stitch_call *call, stitch_recorder 
 }
 
 HANDLER(zeros_like, .doc = "Zeros of the type of x.",
-        .operands = STITCH_OPERANDS(STITCH_OPERAND("x")),
-        .results = STITCH_OPERANDS(STITCH_OPERAND("y", .reuses = "x")), .infer = infer_same,
+        .operands = STITCH_OPERANDS(LIKE("x", ANY_DTYPE, )),
+        .results = STITCH_OPERANDS(LIKE("y", ANY_DTYPE, .reuses = "x")),
         EVERYWHERE(.record = record_zeros_like), .batching = STITCH_BATCH_ELEMENTWISE,
         .samples = STITCH_SAMPLES(SAMPLE("f32[3,37]"), SAMPLE("i16[64]")));
 
@@ -73,14 +71,14 @@ static const stitch_attr_spec *const cast_attrs[] = {
 
 #define TO(dtype) STITCH_VALUES(STITCH_STRING("dtype", dtype))
 
-HANDLER(cast, .doc = "x in another dtype.", X_TO_Y(CASTABLE, .reuses = NULL), .attrs = cast_attrs,
+HANDLER(cast, .doc = "x in another dtype.", X_TO_Y(CASTABLE), .attrs = cast_attrs,
         .infer = infer_cast, EVERYWHERE(.record = record_cast_call), .gradient = "math.cast_grad",
         .batching = STITCH_BATCH_ELEMENTWISE,
         .samples = STITCH_SAMPLES(SAMPLE_WITH(TO("f64"), "f32[3,37]"),
                                   SAMPLE_WITH(TO("f16"), "i32[70]"),
                                   SAMPLE_WITH(TO("u8"), "i64[19]")));
 
-GRADIENT(cast, infer_cast, DY_TO_DX(CASTABLE, .reuses = NULL), .attrs = cast_attrs,
+GRADIENT(cast, infer_cast, DY_TO_DX(CASTABLE), .attrs = cast_attrs,
          EVERYWHERE(.record = record_cast_grad), .batching = STITCH_BATCH_BROADCAST_ALL,
          .samples = STITCH_SAMPLES(SAMPLE_WITH(TO("bf16"), "f32[70]", "bf16[70]", "bf16[70]"),
                                    SAMPLE_WITH(TO("i32"), "f32[19]", "i32[19]", "i32[19]")));

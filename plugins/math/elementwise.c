@@ -40,11 +40,9 @@ static stitch_status update_rule(const stitch_call *call, stitch_recorder *recor
 /* ---- One operand ---- */
 
 #define UNARY(id, text, ...)                                                                       \
-  HANDLER(id, .doc = text, X_TO_Y(STITCH_F32, .reuses = "x"), .infer = infer_same,                 \
-          .gradient = "math." #id "_grad", .batching = STITCH_BATCH_ELEMENTWISE, __VA_ARGS__)
-#define UNARY_GRADIENT(id, ...)                                                                    \
-  GRADIENT(id, infer_same, DY_TO_DX(STITCH_F32, .reuses = "dy"),                                   \
-           .batching = STITCH_BATCH_BROADCAST_ALL, __VA_ARGS__)
+  HANDLER(id, .doc = text, X_TO_LIKE(STITCH_F32), .gradient = "math." #id "_grad",                 \
+          .batching = STITCH_BATCH_ELEMENTWISE, __VA_ARGS__)
+#define UNARY_GRADIENT(id, ...) LIKE_GRADIENT(id, STITCH_F32, __VA_ARGS__)
 
 static const stitch_sample *const unary_samples[] = {SAMPLE("f32[3,37]"), SAMPLE("f32[]"), NULL};
 static const stitch_sample *const unary_grad_samples[] = {
@@ -101,6 +99,7 @@ static int64_t size_from_end(const DLTensor *tensor, int place) {
   return place <= tensor->ndim ? tensor->shape[tensor->ndim - place] : 1;
 }
 
+/* For the gradients, whose results are like operands that no declared type tells apart. */
 static stitch_status infer_broadcast(const stitch_call *call, stitch_type *out_results,
                                      stitch_error *error) {
   const DLTensor *a = call->operands[A], *b = call->operands[B];
@@ -177,13 +176,12 @@ static const stitch_sample *const binary_grad_samples[] = {
     POSITIVE("f32[2,1,7]", "f32[3,1]", "f32[2,3,7]", "f32[2,3,7]"), NULL};
 
 #define F32(...) STITCH_OPERAND(__VA_ARGS__, .dtypes = STITCH_F32)
+#define TERM(name) F32(name, .flags = STITCH_DIFFERENTIABLE | STITCH_BROADCAST, .type = "[...]")
 
 /* The arguments that follow the text are the rules for the terms of da and of db. */
 #define BINARY(id, text, ...)                                                                      \
-  HANDLER(id, .doc = text,                                                                         \
-          .operands = STITCH_OPERANDS(F32("a", .flags = STITCH_DIFFERENTIABLE),                    \
-                                      F32("b", .flags = STITCH_DIFFERENTIABLE)),                   \
-          .results = STITCH_OPERANDS(F32("y", .reuses = "a")), .infer = infer_broadcast,           \
+  HANDLER(id, .doc = text, .operands = STITCH_OPERANDS(TERM("a"), TERM("b")),                      \
+          .results = STITCH_OPERANDS(F32("y", .reuses = "a", .type = "[...]")),                    \
           RULE(FORMULA_##id, {A, B}), .gradient = "math." #id "_grad",                             \
           .batching = STITCH_BATCH_ELEMENTWISE, .samples = binary_samples);                        \
   GRADIENT(id, infer_broadcast,                                                                    \

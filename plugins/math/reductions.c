@@ -96,14 +96,14 @@ static const stitch_attr last_axis[] = {INTS("axis", -1), {0}};
 static const stitch_attr outer_axes[] = {INTS("axis", 0, 2), STITCH_BOOL("keepdims", true), {0}};
 static const stitch_attr first_axis_i64[] = {INTS("axis", 0), STITCH_STRING("dtype", "i64"), {0}};
 
-HANDLER(sum, .doc = "The sum of x over some axes, accumulated in f64.",
-        X_TO_Y(STITCH_F32, .reuses = NULL), .attrs = sum_attrs, .infer = infer_reduced,
+HANDLER(sum, .doc = "The sum of x over some axes, accumulated in f64.", X_TO_Y(STITCH_F32),
+        .attrs = sum_attrs, .infer = infer_reduced,
         EVERYWHERE(.record = record_reduction, .scratch_bytes = scratch_bytes),
         .batching = STITCH_BATCH_BROADCAST_ALL, .gradient = "math.sum_grad",
         .samples = STITCH_SAMPLES(SAMPLE("f32[3,37]"), SAMPLE_WITH(last_axis, "f32[3,37]"),
                                   SAMPLE_WITH(outer_axes, "f32[3,4,5,2]")));
 
-GRADIENT(sum, infer_reduced, DY_TO_DX(STITCH_F32, .reuses = NULL), .attrs = sum_attrs,
+GRADIENT(sum, infer_reduced, DY_TO_DX(STITCH_F32), .attrs = sum_attrs,
          EVERYWHERE(.record = record_sum_grad), .batching = STITCH_BATCH_BROADCAST_ALL,
          .samples = STITCH_SAMPLES(SAMPLE("f32[3,37]", "f32[]", "f32[]"),
                                    SAMPLE_WITH(last_axis, "f32[3,37]", "f32[3]", "f32[3]")));

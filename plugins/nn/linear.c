@@ -6,20 +6,6 @@ enum { X, WEIGHT, BIAS, Y, DY };
 /* An item is a panel of rows with a band of outputs, which stays in the cache for all of them. */
 enum { PANEL = 64, BAND = 16 };
 
-static stitch_status infer(const stitch_call *call, stitch_type *results, stitch_error *error) {
-  const DLTensor *x = call->operands[X], *weight = call->operands[WEIGHT];
-  const int64_t outputs = weight->shape[0], inputs = nn_width(x);
-  results[0] = stitch_type_of(x);
-  results[0].shape[x->ndim - 1] = outputs;
-  if (weight->shape[1] != inputs)
-    return stitch_fail(
-        error, STITCH_TYPE_MISMATCH,
-        "weight has the shape %s, expected [outputs,%" PRId64 "] to match the last axis of x%s",
-        shape_text(2, weight->shape).text, inputs, outputs == inputs ? "; is it transposed?" : "");
-  return nn_expect_shape(call->operands[BIAS], "bias", 1, &outputs, "to match the rows of weight",
-                         error);
-}
-
 static int64_t weight_bytes(const struct linear_args *args) {
   return args->outputs * args->inputs * floats_element_bytes(args->weight);
 }
@@ -99,19 +85,6 @@ static stitch_status record(const stitch_call *call, stitch_recorder *recorder,
               .block = {lanes, outputs}));
 }
 
-static stitch_status infer_grad(const stitch_call *call, stitch_type *results,
-                                stitch_error *error) {
-  stitch_type y;
-  stitch_status status = infer(call, &y, error);
-  if (status) return status;
-  if (call->results[BIAS] && !call->operands[BIAS])
-    return stitch_fail(error, STITCH_INVALID_ARGUMENT,
-                       "dbias was asked for, but the operand bias was left out");
-  for (int operand = X; operand <= BIAS; operand++)
-    if (call->results[operand]) results[operand] = stitch_type_of(call->operands[operand]);
-  return nn_expect_cotangent(call, &y, error);
-}
-
 static stitch_status record_grad(const stitch_call *call, stitch_recorder *recorder,
                                  stitch_error *error) {
   (void)error;
@@ -147,17 +120,17 @@ static stitch_status record_grad(const stitch_call *call, stitch_recorder *recor
 }
 
 #define FORWARD_OPERANDS(flags)                                                                    \
-  STITCH_OPERAND("x", STITCH_F32, STITCH_RANKS_FROM(1), flags),                                    \
-      STITCH_OPERAND("weight", WEIGHT_DTYPES, STITCH_RANK(2), flags),                              \
-      STITCH_OPERAND("bias", WEIGHT_DTYPES, STITCH_RANK(1), STITCH_OPTIONAL | (flags))
+  STITCH_OPERAND("x", STITCH_F32, 0, flags, .type = "[...,inputs]"),                               \
+      STITCH_OPERAND("weight", WEIGHT_DTYPES, 0, flags, .type = "W[outputs,inputs]"),              \
+      STITCH_OPERAND("bias", WEIGHT_DTYPES, 0, STITCH_OPTIONAL | (flags), .type = "B[outputs]")
+#define OUTPUT(name) STITCH_OPERAND(name, STITCH_F32, .type = "[...,outputs]")
 
 const stitch_handler nn_linear = {
     .size = sizeof nn_linear,
     .name = "nn.linear",
     .doc = "x [..., inputs] times the transpose of weight [outputs, inputs], plus bias.",
     .operands = STITCH_OPERANDS(FORWARD_OPERANDS(STITCH_DIFFERENTIABLE)),
-    .results = STITCH_OPERANDS(STITCH_OPERAND("y", STITCH_F32)),
-    .infer = infer,
+    .results = STITCH_OPERANDS(OUTPUT("y")),
     .cpu = STITCH_IMPL(.record = record),
     .cuda = CUDA_IMPL(.record = record),
     .gradient = "nn.linear_grad",
@@ -172,12 +145,11 @@ const stitch_handler nn_linear_grad = {
     .size = sizeof nn_linear_grad,
     .name = "nn.linear_grad",
     .doc = "The gradient of nn.linear.",
-    .operands = STITCH_OPERANDS(FORWARD_OPERANDS(0), STITCH_OPERAND("y", STITCH_F32),
-                                STITCH_OPERAND("dy", STITCH_F32)),
-    .results =
-        STITCH_OPERANDS(STITCH_OPERAND("dx", STITCH_F32), STITCH_OPERAND("dweight", WEIGHT_DTYPES),
-                        STITCH_OPERAND("dbias", WEIGHT_DTYPES, .flags = STITCH_OPTIONAL)),
-    .infer = infer_grad,
+    .operands = STITCH_OPERANDS(FORWARD_OPERANDS(0), OUTPUT("y"), OUTPUT("dy")),
+    .results = STITCH_OPERANDS(
+        STITCH_OPERAND("dx", STITCH_F32, .type = "[...,inputs]"),
+        STITCH_OPERAND("dweight", WEIGHT_DTYPES, .type = "W[outputs,inputs]"),
+        STITCH_OPERAND("dbias", WEIGHT_DTYPES, .flags = STITCH_OPTIONAL, .type = "B[outputs]")),
     .cpu = STITCH_IMPL(.record = record_grad),
     .cuda = CUDA_IMPL(.record = record_grad),
     .samples =

@@ -6,13 +6,6 @@
 
 enum { X, WEIGHT, Y, DY };
 
-static stitch_status infer(const stitch_call *call, stitch_type *results, stitch_error *error) {
-  const int64_t width = nn_width(call->operands[X]);
-  results[0] = stitch_type_of(call->operands[X]);
-  return nn_expect_shape(call->operands[WEIGHT], "weight", 1, &width, "to match the last axis of x",
-                         error);
-}
-
 static struct rms_norm_args args_of(const stitch_call *call) {
   const DLTensor *x = call->operands[X];
   return (struct rms_norm_args){.x = x->data,
@@ -40,13 +33,6 @@ static stitch_status record(const stitch_call *call, stitch_recorder *recorder,
   return record_rows(call, recorder, args_of(call), tasks[isa_of(call)], "nn_rms_norm", 0.15);
 }
 
-static stitch_status infer_grad(const stitch_call *call, stitch_type *results,
-                                stitch_error *error) {
-  results[WEIGHT] = stitch_type_of(call->operands[WEIGHT]);
-  stitch_status status = infer(call, results, error);
-  return status ? status : nn_expect_cotangent(call, results, error);
-}
-
 static size_t terms_bytes(const stitch_call *call) {
   return stitch_bytes(call->operands[X]);
 }
@@ -67,9 +53,10 @@ static stitch_status record_grad(const stitch_call *call, stitch_recorder *recor
                                          .width = args.width});
 }
 
+#define ROWS(...) STITCH_OPERAND(__VA_ARGS__, .dtypes = STITCH_F32, .type = "[...,width]")
 #define FORWARD_OPERANDS(flags)                                                                    \
-  STITCH_OPERAND("x", STITCH_F32, STITCH_RANKS_FROM(1), flags),                                    \
-      STITCH_OPERAND("weight", WEIGHT_DTYPES, STITCH_RANK(1), flags)
+  STITCH_OPERAND("x", STITCH_F32, 0, flags, .type = "[...,width]"),                                \
+      STITCH_OPERAND("weight", WEIGHT_DTYPES, 0, flags, .type = "W[width]")
 
 static const stitch_attr_spec *const attrs[] = {
     STITCH_ATTR(STITCH_FLOAT("eps", 1e-5), STITCH_PARAMETER, "added to the mean of the squares"),
@@ -80,9 +67,8 @@ const stitch_handler nn_rms_norm = {
     .name = "nn.rms_norm",
     .doc = "Divides x by its root mean square along the last axis, and multiplies by weight.",
     .operands = STITCH_OPERANDS(FORWARD_OPERANDS(STITCH_DIFFERENTIABLE)),
-    .results = STITCH_OPERANDS(STITCH_OPERAND("y", STITCH_F32, .reuses = "x")),
+    .results = STITCH_OPERANDS(ROWS("y", .reuses = "x")),
     .attrs = attrs,
-    .infer = infer,
     .cpu = STITCH_IMPL(.record = record),
     .cuda = CUDA_IMPL(.record = record),
     .gradient = "nn.rms_norm_grad",
@@ -97,12 +83,10 @@ const stitch_handler nn_rms_norm_grad = {
     .size = sizeof nn_rms_norm_grad,
     .name = "nn.rms_norm_grad",
     .doc = "The gradient of nn.rms_norm.",
-    .operands = STITCH_OPERANDS(FORWARD_OPERANDS(0), STITCH_OPERAND("y", STITCH_F32),
-                                STITCH_OPERAND("dy", STITCH_F32)),
-    .results = STITCH_OPERANDS(STITCH_OPERAND("dx", STITCH_F32, .reuses = "dy"),
-                               STITCH_OPERAND("dweight", WEIGHT_DTYPES)),
+    .operands = STITCH_OPERANDS(FORWARD_OPERANDS(0), ROWS("y"), ROWS("dy")),
+    .results = STITCH_OPERANDS(ROWS("dx", .reuses = "dy"),
+                               STITCH_OPERAND("dweight", WEIGHT_DTYPES, .type = "W[width]")),
     .attrs = attrs,
-    .infer = infer_grad,
     .cpu = STITCH_IMPL(.record = record_grad, .scratch_bytes = terms_bytes),
     .cuda = CUDA_IMPL(.record = record_grad, .scratch_bytes = terms_bytes),
     .samples = STITCH_SAMPLES(

@@ -102,11 +102,12 @@ Test(declared, operands_are_held_to_them) {
   REFUSED("d.add", N("f32[5]", "f32[4]"), "broadcasts");
   REFUSED("d.same", N("f32[n,1]", "f32[n]"), "operand a", "expected [...]");
   REFUSED("d.pool", N("f32[4,9]"), "expected f32[2*k+1,_]");
-  REFUSED("d.both", N("f32[5]"), "infers f32[4]", "declares f32[k], which is f32[5]");
+  FAILS(CALL("d.both", N("f32[5]"), N("y")), STITCH_INCOMPATIBLE, "infers f32[4]",
+        "declares f32[k], which is f32[5]");
   FAILS(CALL("d.pool", N("f32[5,8]"), N("y"), STITCH_VALUES(STITCH_INT("step", 0))),
         STITCH_OUT_OF_RANGE, "result \"y\"", "divides by zero, with k = 2, step = 0");
-  FAILS(CALL("d.maybe", NULL, N("y")), STITCH_INVALID_ARGUMENT, "must be stated");
-  OK(CALL("d.maybe", NULL, N("y"), NULL, N("f32[3]")));
+  FAILS(CALL("d.maybe", NULL, N("y")), STITCH_INVALID_ARGUMENT, "left out");
+  FAILS(CALL("d.maybe", NULL, N("y"), NULL, N("f32[3]")), STITCH_INVALID_ARGUMENT, "left out");
 }
 
 Test(declared, a_resize_is_held_to_them_too) {

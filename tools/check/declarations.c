@@ -49,7 +49,7 @@ static bool may_be_window(checker *c, const sample *s, int64_t size) {
 
 bool check_infer(checker *c, const sample *s) {
   enum { REPEATS = 3, SMALLEST_SIZES = 40 };
-  if (!c->handler->descriptor.infer) return false;
+  if (!c->handler->result_count || !infers_results(c->handler)) return false;
   for (int i = 0; i < REPEATS; i++) {
     sample *again = sample_copy(c, s);
     if (!sample_infer(c, again)) fail(c, "it refuses what it took before: %s", c->error.message);

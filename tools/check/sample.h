@@ -58,4 +58,7 @@ sample *sample_enlarged(checker *c, const sample *s, int64_t from, int64_t eleme
 enum { VARIATIONS = 2 };
 sample *sample_varied(checker *c, const sample *s, size_t attr, int variation);
 
+/* By `infer`, or by declaring their types. */
+bool infers_results(const stitch__handler *handler);
+
 #endif

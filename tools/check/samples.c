@@ -22,8 +22,8 @@ static stitch_type parse_type(checker *c, size_t number, const char *text) {
 static const sample *read_sample(checker *c, size_t number) {
   const stitch_sample *given = c->handler->descriptor.samples[number];
   size_t operands = STITCH__LENGTH(given->operands), stated = STITCH__LENGTH(given->results);
-  if (!stated && c->handler->result_count && !c->handler->descriptor.infer)
-    fail(c, "sample %zu must state the types of the results, since there is no `infer`", number);
+  if (!stated && !infers_results(c->handler))
+    fail(c, "sample %zu must state the types of the results, since it infers none", number);
   sample *s =
       sample_new(c, c->handler, operands, stated ? stated : c->handler->result_count, given->attrs);
   for (size_t i = 0; i < operands + stated; i++)
@@ -128,8 +128,8 @@ static void add_other_paths(checker *c, guesses *all, recipe r) {
 
 static const sample **guess_samples(checker *c) {
   static const recipe recipes[] = {{2}, {1}, {3}, {2, true}, {3, true}, {4, true}, {0}};
-  if (c->handler->result_count && !c->handler->descriptor.infer)
-    skip(c, "it has neither `infer` nor `samples`, so no call of it is known");
+  if (!infers_results(c->handler))
+    skip(c, "it has no declared results, `infer` or `samples`, so no call of it is known");
   guesses all = {NEW(c, const sample *, MOST_GUESSES + c->handler->attr_count + 1)};
   recipe first = {0};
   for (size_t i = 0; i < STITCH__COUNT(recipes) && all.count < MOST_SHAPES; i++) {

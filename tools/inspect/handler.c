@@ -17,7 +17,8 @@ static traits traits_of_tensor(const stitch_operand *tensor) {
                    {"optional", tensor->flags & STITCH_OPTIONAL},
                    {"variadic", tensor->flags & STITCH_VARIADIC},
                    {"strided", tensor->flags & STITCH_STRIDED},
-                   {"differentiable", tensor->flags & STITCH_DIFFERENTIABLE}}};
+                   {"differentiable", tensor->flags & STITCH_DIFFERENTIABLE},
+                   {"broadcast", tensor->flags & STITCH_BROADCAST}}};
 }
 
 static traits traits_of_attr(const stitch_attr_spec *spec) {
@@ -85,9 +86,10 @@ void handler_add_hooks(page *p, const stitch_impl *impl) {
 }
 
 static void print_tensors(page *p, const char *heading, const stitch_operand *const *list) {
-  page_section(p, heading, STITCH_NAMES("NAME", "DTYPES", "RANKS", "TRAITS"));
+  page_section(p, heading, STITCH_NAMES("NAME", "TYPE", "DTYPES", "RANKS", "TRAITS"));
   for (; *list; list++) {
     page_row(p, "%s", (*list)->name);
+    page_cell(p, "%s", (*list)->type ? (*list)->type : "-");
     page_cell(p, "%s", stitch__dtypes_text((*list)->dtypes).text);
     page_cell(p, "%s", stitch__ranks_text((*list)->ranks).text);
     const char *separator = add_traits(p, traits_of_tensor(*list));
@@ -158,6 +160,7 @@ static void write_tensors(json_out *out, const char *key, const stitch_operand *
   for (; *list; list++) {
     out_open(out, NULL, '{', ONE_LINE);
     out_string(out, "name", (*list)->name);
+    out_string(out, "type", (*list)->type);
     write_allowed_types(out, *list);
     write_traits(out, traits_of_tensor(*list));
     out_string(out, "reuses", (*list)->reuses);
