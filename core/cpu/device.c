@@ -32,15 +32,20 @@ static stitch_status copy_buffer(stitch_device *device, void *to, const void *fr
   return STITCH_OK;
 }
 
-static const stitch__backend backend = {.close = close_device,
-                                        .allocate = allocate_buffer,
-                                        .free = free_buffer,
-                                        .copy = copy_buffer,
-                                        .open_runner = stitch__cpu_open_runner,
-                                        .close_runner = stitch__cpu_close_runner,
-                                        .build = stitch__cpu_build,
-                                        .patch = stitch__cpu_patch,
-                                        .launch = stitch__cpu_launch};
+static const stitch__device_ops ops = {
+    .close = close_device,
+    .allocate = allocate_buffer,
+    .free = free_buffer,
+    .copy = copy_buffer,
+};
+
+static const stitch__backend backend = {
+    .open_runner = stitch__cpu_open_runner,
+    .close_runner = stitch__cpu_close_runner,
+    .build = stitch__cpu_build,
+    .patch = stitch__cpu_patch,
+    .launch = stitch__cpu_launch,
+};
 
 stitch_status stitch__cpu_open(const stitch_device_options *options, stitch_device **out_device,
                                stitch_error *error) {
@@ -50,6 +55,7 @@ stitch_status stitch__cpu_open(const stitch_device_options *options, stitch_devi
   size_t threads = options->threads ? options->threads : stitch__usable_cpus("");
   stitch__cpu_device *device = STITCH__NEW(&options->allocator, stitch__cpu_device, 1);
   if (!device) return STITCH__NO_MEMORY(error);
+  device->base.ops = &ops;
   device->base.backend = &backend;
   device->base.allocator = options->allocator;
   device->base.info = (stitch_device_info){.size = sizeof(stitch_device_info),

@@ -9,12 +9,12 @@ stitch_status stitch__gpu_failed(stitch__gpu *gpu, CUresult result, const char *
   return stitch__driver_failed(&gpu->driver, result, function, error);
 }
 
-static void leave(stitch_device *device, const stitch__visit *visit) {
+static void leave(stitch_device *device, const stitch__thread_state *saved) {
   const stitch__gpu *gpu = (stitch__gpu *)device;
-  CUstreamCaptureMode mode = (CUstreamCaptureMode)visit->capture_mode;
+  CUstreamCaptureMode mode = (CUstreamCaptureMode)saved->capture_mode;
   CUcontext popped;
   if (mode != CU_STREAM_CAPTURE_MODE_RELAXED) gpu->driver.ThreadExchangeStreamCaptureMode(&mode);
-  if (visit->pushed_context) gpu->driver.CtxPopCurrent(&popped);
+  if (saved->pushed_context) gpu->driver.CtxPopCurrent(&popped);
 }
 
 static stitch_status refuse_broken(const stitch__gpu *gpu, stitch_error *error) {
@@ -27,7 +27,8 @@ static stitch_status refuse_broken(const stitch__gpu *gpu, stitch_error *error) 
 
 /* The relaxed mode lets us allocate and query while the host captures, on this thread or another.
  */
-static stitch_status enter(stitch_device *device, stitch__visit *out_visit, stitch_error *error) {
+static stitch_status enter(stitch_device *device, stitch__thread_state *out_saved,
+                           stitch_error *error) {
   stitch__gpu *gpu = (stitch__gpu *)device;
   if (gpu->sticky_error && error) return refuse_broken(gpu, error);
   CUcontext current;
@@ -35,8 +36,8 @@ static stitch_status enter(stitch_device *device, stitch__visit *out_visit, stit
   if (current != gpu->context) STITCH__TRY(STITCH__CU(gpu, error, CtxPushCurrent, gpu->context));
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
   stitch_status status = STITCH__CU(gpu, error, ThreadExchangeStreamCaptureMode, &mode);
-  *out_visit = (stitch__visit){(int)mode, current != gpu->context};
-  if (status != STITCH_OK) leave(device, out_visit);
+  *out_saved = (stitch__thread_state){(int)mode, current != gpu->context};
+  if (status != STITCH_OK) leave(device, out_saved);
   return status;
 }
 
@@ -70,10 +71,10 @@ static stitch_status copy(stitch_device *device, void *to, const void *from, siz
 
 static void close_gpu(stitch_device *device) {
   stitch__gpu *gpu = (stitch__gpu *)device;
-  stitch__visit visit;
-  if (gpu->owns_stream && stitch__enter_to_release(device, &visit)) {
+  stitch__thread_state saved;
+  if (gpu->owns_stream && stitch__enter_to_release(device, &saved)) {
     gpu->driver.StreamDestroy(gpu->stream);
-    leave(device, &visit);
+    leave(device, &saved);
   }
   if (gpu->owns_context) gpu->driver.DevicePrimaryCtxRelease(gpu->handle);
   stitch__driver_close(&gpu->driver);
@@ -83,25 +84,28 @@ static void close_gpu(stitch_device *device) {
 
 STITCH_EMBED(stitch__copy_image, "core/cuda/copy.fatbin");
 
-static const stitch__backend backend = {
+static const stitch__device_ops ops = {
     .close = close_gpu,
     .allocate = allocate,
     .free = free_buffer,
     .copy = copy,
+    .enter = enter,
+    .leave = leave,
+    .resolve_kernel = stitch__cuda_resolve_kernel,
+    .copy_image = stitch__copy_image,
+    .unload_code = stitch__cuda_unload_code,
+    .collect = stitch__cuda_collect,
+};
+
+static const stitch__backend backend = {
     .open_runner = stitch__cuda_open_runner,
     .close_runner = stitch__cuda_close_runner,
     .build = stitch__cuda_build,
     .patch = stitch__cuda_patch,
     .launch = stitch__cuda_launch,
-    .enter = enter,
-    .leave = leave,
     .finish = stitch__cuda_finish,
     .retire = stitch__cuda_retire,
-    .resolve_kernel = stitch__cuda_resolve_kernel,
-    .copy_image = stitch__copy_image,
-    .unload_code = stitch__cuda_unload_code,
     .record_fallback = stitch__cuda_record_fallback,
-    .collect = stitch__cuda_collect,
 };
 
 static stitch_status retain_primary_context(stitch__gpu *gpu, int ordinal, stitch_error *error) {
@@ -170,10 +174,10 @@ static stitch_status set_up_in_context(stitch__gpu *gpu, int ordinal, stitch_err
 static stitch_status set_up(stitch__gpu *gpu, int ordinal, stitch_error *error) {
   STITCH__TRY(stitch__driver_open(&gpu->driver, error));
   if (!gpu->context) STITCH__TRY(retain_primary_context(gpu, ordinal, error));
-  stitch__visit visit;
-  STITCH__TRY(enter(&gpu->base, &visit, error));
+  stitch__thread_state saved;
+  STITCH__TRY(enter(&gpu->base, &saved, error));
   stitch_status status = set_up_in_context(gpu, ordinal, error);
-  leave(&gpu->base, &visit);
+  leave(&gpu->base, &saved);
   return status;
 }
 
@@ -181,10 +185,10 @@ stitch_status stitch__cuda_open(int ordinal, const stitch_device_options *option
                                 stitch_device **out_device, stitch_error *error) {
   stitch__gpu *gpu = STITCH__NEW(&options->allocator, stitch__gpu, 1);
   if (!gpu) return STITCH__NO_MEMORY(error);
-  *gpu =
-      (stitch__gpu){.base = {&backend, {sizeof(stitch_device_info), gpu->name}, options->allocator},
-                    .context = options->cuda_context,
-                    .stream = options->cuda_stream};
+  *gpu = (stitch__gpu){
+      .base = {&ops, &backend, {sizeof(stitch_device_info), gpu->name}, options->allocator},
+      .context = options->cuda_context,
+      .stream = options->cuda_stream};
   stitch_status status = set_up(gpu, ordinal, error);
   if (status == STITCH_OK)
     *out_device = &gpu->base;

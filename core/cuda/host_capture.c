@@ -42,11 +42,11 @@ static pin *take_finished(stitch__gpu *gpu) {
 void stitch__cuda_collect(stitch_device *device) {
   stitch__gpu *gpu = (stitch__gpu *)device;
   if (!gpu->finished_pins) return;
-  stitch__visit visit;
-  bool entered = stitch__enter_to_release(device, &visit);
+  stitch__thread_state saved;
+  bool entered = stitch__enter_to_release(device, &saved);
   for (pin *done; (done = take_finished(gpu));)
     free_pin(done);
-  if (entered) device->backend->leave(device, &visit);
+  if (entered) device->ops->leave(device, &saved);
 }
 
 static bool hold(pin *made, stitch__object *object) {

@@ -58,11 +58,11 @@ void stitch_device_release(stitch_device *device) {
   if (!device) return;
   stitch__device_collect(device);
   if (!stitch__unref(&device->refs)) return;
-  stitch__visit visit;
-  bool entered = stitch__enter_to_release(device, &visit);
+  stitch__thread_state saved;
+  bool entered = stitch__enter_to_release(device, &saved);
   stitch__close_attachments(device);
-  if (entered) stitch__device_leave(device, &visit);
-  device->backend->close(device);
+  if (entered) stitch__device_leave(device, &saved);
+  device->ops->close(device);
 }
 
 const stitch_device_info *stitch_device_describe(const stitch_device *device) {
@@ -72,7 +72,7 @@ const stitch_device_info *stitch_device_describe(const stitch_device *device) {
 static stitch_status allocate_buffer(stitch_device *device, size_t bytes, void **out_buffer,
                                      stitch_error *error) {
   if (!device->buffer_allocator.allocate)
-    return device->backend->allocate(device, bytes, out_buffer, error);
+    return device->ops->allocate(device, bytes, out_buffer, error);
   void *buffer =
       stitch__allocate_aligned(&device->buffer_allocator, bytes, STITCH__BUFFER_ALIGNMENT);
   if (!buffer)
@@ -94,22 +94,22 @@ stitch_status stitch_device_allocate(stitch_device *device, size_t bytes, void *
   STITCH__REQUIRE(out_buffer, error);
   stitch_error unwanted;
   if (!error) error = &unwanted;
-  stitch__visit visit;
-  STITCH__TRY(stitch__device_enter(device, &visit, error));
+  stitch__thread_state saved;
+  STITCH__TRY(stitch__device_enter(device, &saved, error));
   stitch_status status = allocate_buffer(device, STITCH__MAX(bytes, (size_t)1), out_buffer, error);
-  stitch__device_leave(device, &visit);
+  stitch__device_leave(device, &saved);
   return status;
 }
 
 void stitch_device_free(stitch_device *device, void *buffer) {
   if (!device || !buffer) return;
-  stitch__visit visit;
-  bool entered = stitch__enter_to_release(device, &visit);
+  stitch__thread_state saved;
+  bool entered = stitch__enter_to_release(device, &saved);
   if (device->buffer_allocator.free)
     stitch__free(&device->buffer_allocator, buffer);
   else
-    device->backend->free(device, buffer);
-  if (entered) stitch__device_leave(device, &visit);
+    device->ops->free(device, buffer);
+  if (entered) stitch__device_leave(device, &saved);
 }
 
 stitch_status stitch_device_copy(stitch_device *device, void *to, const void *from, size_t bytes,
@@ -120,9 +120,9 @@ stitch_status stitch_device_copy(stitch_device *device, void *to, const void *fr
   STITCH__REQUIRE(from, error);
   stitch_error unwanted;
   if (!error) error = &unwanted;
-  stitch__visit visit;
-  STITCH__TRY(stitch__device_enter(device, &visit, error));
-  stitch_status status = device->backend->copy(device, to, from, bytes, error);
-  stitch__device_leave(device, &visit);
+  stitch__thread_state saved;
+  STITCH__TRY(stitch__device_enter(device, &saved, error));
+  stitch_status status = device->ops->copy(device, to, from, bytes, error);
+  stitch__device_leave(device, &saved);
   return status;
 }

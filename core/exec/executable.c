@@ -15,8 +15,8 @@ static void destroy(stitch__object *object) {
   stitch_executable *exe = (stitch_executable *)object;
   stitch_device *device = exe->work.device;
   stitch_program *program = exe->program;
-  stitch__visit visit;
-  bool entered = stitch__enter_to_release(device, &visit);
+  stitch__thread_state saved;
+  bool entered = stitch__enter_to_release(device, &saved);
   bool finished;
   if (exe->runner && device->backend->finish) /* again, in case the wait of the release failed */
     device->backend->finish(exe->runner, true, &finished, &exe->recorder.error);
@@ -37,7 +37,7 @@ static void destroy(stitch__object *object) {
   stitch_program_release(program);
   stitch__close_orphans(
       device); /* only now, as the program may have been the registry's last user */
-  if (entered) stitch__device_leave(device, &visit);
+  if (entered) stitch__device_leave(device, &saved);
   stitch_device_release(device);
 }
 
@@ -113,11 +113,11 @@ static stitch_status create(stitch_program *program, stitch_device *device,
   stitch__ref(&device->refs);
   if (planning) stitch__ref(&planning->refs);
   stitch__recorder_init(&exe->recorder, program->allocator);
-  stitch__visit visit;
-  stitch_status status = stitch__device_enter(device, &visit, error);
+  stitch__thread_state saved;
+  stitch_status status = stitch__device_enter(device, &saved, error);
   if (status == STITCH_OK) {
     status = set_up(exe, error);
-    stitch__device_leave(device, &visit);
+    stitch__device_leave(device, &saved);
   }
   if (status != STITCH_OK) {
     destroy(&exe->object);

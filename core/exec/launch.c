@@ -154,11 +154,11 @@ static inline stitch_status perform(stitch_executable *exe, action *act, void *a
   stitch_error unwanted;
   if (!error) error = &unwanted;
   STITCH__TRY(stitch__try_lock(exe, error));
-  stitch__visit visit;
-  stitch_status status = stitch__device_enter(exe->work.device, &visit, error);
+  stitch__thread_state saved;
+  stitch_status status = stitch__device_enter(exe->work.device, &saved, error);
   if (status == STITCH_OK) {
     status = act(exe, argument, error);
-    stitch__device_leave(exe->work.device, &visit);
+    stitch__device_leave(exe->work.device, &saved);
   }
   return stitch__unlock(exe, status);
 }

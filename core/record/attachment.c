@@ -10,7 +10,7 @@ bool stitch__attachment_serves(const stitch__attachment *attachment, const stitc
 
 static void close_attachment(stitch__attachment *attachment) {
   stitch_device *device = attachment->device;
-  if (attachment->code) device->backend->unload_code(attachment);
+  if (attachment->code) device->ops->unload_code(attachment);
   if (attachment->plugin) {
     const stitch_plugin *plugin = stitch__plugin_descriptor(attachment->plugin);
     if (plugin->close_device) plugin->close_device(plugin->data, attachment->state);

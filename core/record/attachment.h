@@ -3,7 +3,7 @@
 #ifndef STITCH_RECORD_ATTACHMENT_H
 #define STITCH_RECORD_ATTACHMENT_H
 
-#include "record/backend.h"
+#include "record/device.h"
 
 typedef struct stitch__attachment {
   stitch_device *device;

@@ -4,6 +4,7 @@
 
 #include "lower/lowered.h"
 #include "plan/plan.h"
+#include "record/device.h"
 #include "record/graph.h"
 
 /* All that a back end knows of an executable, which owns it. */
@@ -31,24 +32,11 @@ void stitch__blame_site(const stitch__work *work, uint32_t site, stitch_error *e
 typedef struct stitch__runner stitch__runner;
 struct stitch__recorder;
 
-/* What `enter` changed on this thread, for `leave` to restore. */
-typedef struct stitch__visit {
-  int capture_mode;
-  bool pushed_context;
-} stitch__visit;
-
 /* From `patch`: the graph must be built again, for the reason in the message. */
 #define STITCH__REFUSED STITCH_RECORD_AGAIN
 
-/* `error` is never NULL. All but `close` run between `enter` and `leave`. */
+/* `error` is never NULL. All run with the device entered. */
 typedef struct stitch__backend {
-  void (*close)(stitch_device *device); /* frees the device */
-  stitch_status (*allocate)(stitch_device *device, size_t bytes, void **out_buffer,
-                            stitch_error *error);
-  void (*free)(stitch_device *device, void *buffer);
-  stitch_status (*copy)(stitch_device *device, void *to, const void *from, size_t bytes,
-                        stitch_error *error);
-
   /* The sites exist and hold no commands yet. `work` outlives the runner. */
   stitch_status (*open_runner)(stitch__work *work, stitch__runner **out_runner,
                                stitch_error *error);
@@ -64,45 +52,14 @@ typedef struct stitch__backend {
 
   /* The rest is NULL for the CPU, where launches are synchronous and no call needs a fallback. */
 
-  /* With no `error` it is for a release, and gets in even if the device is broken. */
-  stitch_status (*enter)(stitch_device *device, stitch__visit *out_visit, stitch_error *error);
-  void (*leave)(stitch_device *device, const stitch__visit *visit);
   /* Says whether all launches have finished, after waiting if `block`, and reports failed calls. */
   stitch_status (*finish)(stitch__runner *runner, bool block, bool *out_finished,
                           stitch_error *error);
   /* Takes over a reference, and releases it when the launches so far have finished. */
   void (*retire)(stitch__runner *runner, stitch__object *object);
-  /* Checks a kernel launch, and finds its function and the exact size of its arguments. The
-   * command may own a reference after a failure too. */
-  stitch_status (*resolve_kernel)(const stitch__site *site, const stitch_kernel *kernel,
-                                  stitch__command *command, stitch_error *error);
-  const void *copy_image; /* has the kernel of record/copy.h */
-  void (*unload_code)(struct stitch__attachment *attachment);
   /* Records a site that enters by capture or as a host node. */
   stitch_status (*record_fallback)(stitch__runner *runner, uint32_t site,
                                    struct stitch__recorder *recorder, stitch_error *error);
-  /* Lets go of what hosts' graphs no longer need. */
-  void (*collect)(stitch_device *device);
 } stitch__backend;
-
-/* The start of each back end's own device. */
-struct stitch_device {
-  const stitch__backend *backend;
-  stitch_device_info info;
-  stitch_allocator allocator;
-  /* The back end fills the members above, and leaves those below zero. */
-  stitch_allocator buffer_allocator;
-  stitch__refs refs;
-  stitch__lock lock; /* guards the attachments */
-  struct stitch__attachment *attachments;
-};
-
-/* A release can neither report a failure nor be repeated, so it gets a second try at entering. It
- * goes ahead whatever the answer, which says whether there is a visit to leave. */
-static inline bool stitch__enter_to_release(stitch_device *device, stitch__visit *out_visit) {
-  for (int tries = 0; device->backend->enter && tries < 2; tries++)
-    if (device->backend->enter(device, out_visit, NULL) == STITCH_OK) return true;
-  return false;
-}
 
 #endif

@@ -78,10 +78,9 @@ static void record_strided(stitch_recorder *api, const stitch__site *site) {
   stitch__copy_args args = describe(site->tensors[1], site->tensors[0], on_cuda);
   int64_t blocks = STITCH__MIN((args.words + BLOCK_THREADS - 1) / BLOCK_THREADS, MOST_BLOCKS);
   if (on_cuda)
-    api->kernel(api,
-                STITCH_KERNEL(site->attachment->device->backend->copy_image, STITCH__COPY_KERNEL,
-                              .grid = {(uint32_t)blocks}, .block = {BLOCK_THREADS}, .args = &args,
-                              .args_bytes = sizeof args));
+    api->kernel(api, STITCH_KERNEL(site->attachment->device->ops->copy_image, STITCH__COPY_KERNEL,
+                                   .grid = {(uint32_t)blocks}, .block = {BLOCK_THREADS},
+                                   .args = &args, .args_bytes = sizeof args));
   else
     api->task(api, STITCH_TASK(run_tile, &args, sizeof args,
                                (size_t)(args.words + TILE_WORDS - 1) / TILE_WORDS,

@@ -5,6 +5,7 @@ libcore_la_SOURCES += \
   core/record/command.c core/record/command.h \
   core/record/copy.c core/record/copy.h \
   core/record/deferred.c core/record/deferred.h \
+  core/record/device.h \
   core/record/entry.c core/record/entry.h \
   core/record/graph.c core/record/graph.h \
   core/record/recorder.c core/record/recorder.h \

@@ -89,8 +89,8 @@ static stitch_status record_kernel(stitch_recorder *api, const stitch_kernel *gi
   stitch__read_sized(&kernel, sizeof kernel, given);
   stitch__command command;
   clear(&command, STITCH__KERNEL);
-  const stitch__backend *backend = recorder->site->attachment->device->backend;
-  recorder->status = backend->resolve_kernel(recorder->site, &kernel, &command, &recorder->error);
+  const stitch__device_ops *ops = recorder->site->attachment->device->ops;
+  recorder->status = ops->resolve_kernel(recorder->site, &kernel, &command, &recorder->error);
   if (append(recorder, &command) != STITCH_OK) stitch__object_release(command.as.kernel.code);
   return recorder->status;
 }

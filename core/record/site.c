@@ -3,6 +3,7 @@
 #include "base/types.h"
 #include "program/infer.h"
 #include "record/attachment.h"
+#include "record/backend.h"
 #include "record/deferred.h"
 
 /* For a hook that runs when the host asks, whatever launches are pending. */

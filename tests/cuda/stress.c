@@ -3,8 +3,8 @@
 #include "cuda/device.h"
 #include "tests/exec/handlers.h"
 
-#include <sched.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdlib.h>
 
 enum { THREADS = 8, ROUNDS = 20, COUNT = 40 };

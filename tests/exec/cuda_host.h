@@ -39,7 +39,7 @@ static inline void hosts_graph_close(fixture *f, hosts_graph graph) {
   const stitch__gpu *gpu = (stitch__gpu *)f->device;
   for (uint64_t start = stitch__now_ns(); gpu->pins && stitch__now_ns() - start < 5000000000U;) {
     CU(StreamSynchronize, graph.stream);
-    f->device->backend->collect(f->device);
+    f->device->ops->collect(f->device);
   }
   CUcontext popped;
   CU(StreamDestroy, graph.stream);

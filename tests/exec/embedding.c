@@ -1,4 +1,5 @@
-/* The library inside a host: the host's memory, log and threads, and objects released in any order. */
+/* The library inside a host: the host's memory, log and threads, and objects released in any order.
+ */
 #include "tests/exec/rig.h"
 
 #include <pthread.h>

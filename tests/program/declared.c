@@ -97,7 +97,7 @@ Test(declared, operands_are_held_to_them) {
   REFUSED("d.linear", N("f32[n,3,8]", "f32[5,7]"), "operand w", "expected T[m,k], with k = 8");
   REFUSED("d.linear", N("f32[n,3,8]", "f16[5,8]"), "operand w", "f16[5,8], expected T[m,k]",
           "f32[64,3,8]");
-  REFUSED("d.linear", N("f32[5,8]", "f32[n,3,8]"), "operand w", "expected T[m,k]");
+  REFUSED("d.linear", N("f32[5,8]", "f32[n,3,8]"), "operand w", "expected rank 2");
   REFUSED("d.linear", N("f32[5,8]", "f32[5,8]", "f32[4]"), "operand bias", "with m = 5");
   REFUSED("d.add", N("f32[5]", "f32[4]"), "broadcasts");
   REFUSED("d.same", N("f32[n,1]", "f32[n]"), "operand a", "expected [...]");

@@ -4,22 +4,22 @@
 enum { STALL_NS = 5000000, LEGACY_STREAM = 1 };
 
 /* Finds an entry point and makes the context current, until the caller leaves the device. */
-static stitch__visit enter(checker *c, const char *name, int version, void *out_function) {
+static stitch__thread_state enter(checker *c, const char *name, int version, void *out_function) {
   int (*find)(const char *name, void **out, int version, uint64_t flags, int *found);
   void *function = NULL;
   memcpy(&find, &stitch_device_describe(c->device)->get_proc_address, sizeof find);
   if (find(name, &function, version, 0, NULL) || !function) fail(c, "the driver lacks %s", name);
   memcpy(out_function, &function, sizeof function);
-  stitch__visit visit;
-  require(c, stitch__device_enter(c->device, &visit, &c->error));
-  return visit;
+  stitch__thread_state saved;
+  require(c, stitch__device_enter(c->device, &saved, &c->error));
+  return saved;
 }
 
 void wait_for_whole_device(checker *c) {
   int (*synchronize)(void);
-  stitch__visit visit = enter(c, "cuCtxSynchronize", 2000, &synchronize);
+  stitch__thread_state saved = enter(c, "cuCtxSynchronize", 2000, &synchronize);
   int result = synchronize();
-  stitch__device_leave(c->device, &visit);
+  stitch__device_leave(c->device, &saved);
   if (result)
     fail(c, "work ran outside the graph and gave CUDA error %d: launch only on call->stream",
          result);
@@ -34,9 +34,9 @@ static void stall(void *unused) {
 void *stalled_stream(checker *c) {
   void *stream = (void *)LEGACY_STREAM;
   int (*enqueue)(void *stream, void (*function)(void *), void *argument);
-  stitch__visit visit = enter(c, "cuLaunchHostFunc", 10000, &enqueue);
+  stitch__thread_state saved = enter(c, "cuLaunchHostFunc", 10000, &enqueue);
   int result = enqueue(stream, stall, NULL);
-  stitch__device_leave(c->device, &visit);
+  stitch__device_leave(c->device, &saved);
   if (result) fail(c, "cuLaunchHostFunc gave CUDA error %d", result);
   return stream;
 }

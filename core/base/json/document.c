@@ -9,11 +9,11 @@
 /* These bound the memory that Jansson takes for one entry, and the length of a list. */
 enum { MAX_ENTRIES = 1000000, MAX_ENTRY_VALUES = 1000000, MAX_ENTRY_MIB = 32, MAX_DEPTH = 100 };
 
-/* A way through the text. With no `visit`, entries are measured and not parsed. */
+/* A way through the text. With no `saved`, entries are measured and not parsed. */
 typedef struct walk {
   stitch__document *document;
   const char *at;
-  stitch__visit_fn *visit;
+  stitch__thread_state_fn *saved;
   void *user;
 } walk;
 
@@ -107,13 +107,13 @@ static stitch_status load_entry(walk *w, const char *start, json_t **out_entry) 
 }
 
 static stitch_status walk_entry(walk *w, const char *section) {
-  if (!w->visit) return skip_value(w);
+  if (!w->saved) return skip_value(w);
   stitch__document *document = w->document;
   const char *start = stitch__skip_space(document, w->at);
   json_t *entry;
   STITCH__TRY(load_entry(w, start, &entry));
   document->culprit = NULL;
-  stitch_status status = w->visit(w->user, section, entry);
+  stitch_status status = w->saved(w->user, section, entry);
   if (status != STITCH_OK)
     stitch__blame_place(document, stitch__locate(document, start, entry, document->culprit));
   json_decref(entry);
@@ -166,10 +166,10 @@ static stitch_status walk_member(walk *w) {
                                                                    : walk_entry(w, name);
 }
 
-static stitch_status walk_document(stitch__document *document, stitch__visit_fn *visit) {
+static stitch_status walk_document(stitch__document *document, stitch__thread_state_fn *saved) {
   *document =
       (stitch__document){document->schema, document->text, document->end, .error = document->error};
-  walk w = {document, document->text, visit};
+  walk w = {document, document->text, saved};
   if (!accept(&w, "{")) {
     stitch__explain_start(document, w.at);
     return STITCH_INVALID_ARGUMENT;
@@ -192,8 +192,8 @@ static stitch_status ignore_entry(void *user, const char *section, json_t *entry
 }
 
 stitch_status stitch__document_visit(stitch__document *document, size_t section,
-                                     stitch__visit_fn *visit, void *user) {
-  walk w = {document, document->sections[section], visit, user};
+                                     stitch__thread_state_fn *saved, void *user) {
+  walk w = {document, document->sections[section], saved, user};
   const char *name = document->schema->keys[section];
   if (!w.at) return STITCH_OK;
   if (section < document->schema->first_list) return walk_entry(&w, name);

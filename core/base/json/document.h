@@ -27,13 +27,13 @@ typedef struct stitch__document {
   uint32_t version;
   const char *sections[STITCH__MAX_SECTIONS]; /* where each value starts, or NULL */
   const char *unknown_key;                    /* the first at the top, or NULL */
-  const void *culprit; /* the key or value of the entry that a failed visit blames, or NULL */
+  const void *culprit; /* the key or value of the entry that a failed saved blames, or NULL */
   stitch_error *error;
 } stitch__document;
 
 typedef STITCH__VECTOR(char) stitch__chars;
 
-typedef stitch_status stitch__visit_fn(void *user, const char *section, json_t *entry);
+typedef stitch_status stitch__thread_state_fn(void *user, const char *section, json_t *entry);
 
 stitch_status stitch__check_file_size(const stitch__schema *schema, uint64_t bytes,
                                       stitch_error *error);
@@ -47,7 +47,7 @@ stitch_status stitch__document_open(stitch__document *document, const stitch__sc
                                     const char *text, size_t length, stitch_error *error);
 /* Visits each entry of a section, and puts the line and column before a failure's message. */
 stitch_status stitch__document_visit(stitch__document *document, size_t section,
-                                     stitch__visit_fn *visit, void *user);
+                                     stitch__thread_state_fn *saved, void *user);
 
 /* Fails for a key that is not among `known`, and names the nearest or else all of them. */
 stitch_status stitch__unknown_key(const char *key, const char *const *known, stitch_error *error);
