@@ -11,19 +11,22 @@ noinst_PROGRAMS =
 check_PROGRAMS =
 EXTRA_PROGRAMS =
 plugin_LTLIBRARIES =
-noinst_LTLIBRARIES = libcore.la
+noinst_LTLIBRARIES = libbase.la libcore.la
 check_LTLIBRARIES =
 noinst_DATA =
 check_DATA =
 check_SCRIPTS =
 dist_man_MANS =
+libbase_la_SOURCES =
 libcore_la_SOURCES =
 TESTS =
 CLEANFILES =
 EXTRA_DIST = bootstrap libstitch.map
 
+# libbase is core/base and core/json, which the tools share with the library.
+libbase_la_LIBADD = $(JANSSON_LIBS) -lm
 # libcore is the library with its internals reachable, for the tests and the inspecting tools.
-libcore_la_LIBADD = $(JANSSON_LIBS) -lm
+libcore_la_LIBADD = libbase.la
 
 lib_LTLIBRARIES = libstitch.la
 libstitch_la_SOURCES =
@@ -45,8 +48,10 @@ SUFFIXES = .cu .fatbin
 	  -I$(srcdir)/include -I$(srcdir) $(CPPFLAGS) -o $@ $<
 
 include core/base/local.mk
+include core/json/local.mk
 include core/loader/local.mk
-include core/xla/local.mk
+include core/adapters/local.mk
+include core/adapters/xla/local.mk
 include core/registry/local.mk
 include core/program/local.mk
 include core/format/local.mk

@@ -1,6 +1,7 @@
 /* A checkpoint of random f32 weights, in a temporary folder for as long as it takes to map it. */
 #include "gpu.h"
 
+#include <jansson.h>
 #include <math.h>
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 /* The kernel of bench.add_one as a handler of XLA's FFI. It checks nothing, so it is cheaper than
  * one written with XLA's C++ binding. */
+#include "adapters/xla/abi.h"
 #include "bench/graphs/contender.h"
-#include "xla/abi.h"
 
 __attribute__((visibility("default"))) xla_handler xla_add_one;
 

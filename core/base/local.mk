@@ -1,18 +1,12 @@
-libcore_la_SOURCES += \
+libbase_la_SOURCES += \
   core/base/arena.c core/base/arena.h \
   core/base/attr.c core/base/attr.h \
   core/base/base.h \
   core/base/files.c core/base/files.h \
-  core/base/json/document.c core/base/json/document.h \
-  core/base/json/literal.c core/base/json/literal.h \
-  core/base/json/load.c \
-  core/base/json/node.c core/base/json/node.h \
-  core/base/json/output.c core/base/json/output.h \
-  core/base/json/plain.c core/base/json/plain.h \
-  core/base/json/tokens.c core/base/json/tokens.h \
   core/base/lock.c core/base/lock.h \
   core/base/memory.c core/base/memory.h \
   core/base/names.c core/base/names.h \
+  core/base/save.c core/base/save.h \
   core/base/status.c core/base/status.h \
   core/base/text.c core/base/text.h \
   core/base/thread.c core/base/thread.h \

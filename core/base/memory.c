@@ -5,6 +5,8 @@
 
 enum { DEFAULT_ALIGNMENT = 16 };
 
+const stitch_allocator stitch__default_allocator = {0};
+
 void *stitch__allocate_aligned(const stitch_allocator *allocator, size_t bytes, size_t alignment) {
   if (bytes > PTRDIFF_MAX) return NULL;
   bytes = STITCH__MAX(bytes, (size_t)1);

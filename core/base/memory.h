@@ -4,6 +4,8 @@
 
 #include "base/base.h"
 
+extern const stitch_allocator stitch__default_allocator;
+
 /* These return NULL only on failure, also for zero bytes. */
 void *stitch__allocate_aligned(const stitch_allocator *allocator, size_t bytes, size_t alignment);
 /* Zeroed and 16-byte aligned; fails if the product overflows. */

@@ -51,6 +51,13 @@ void stitch__names_set(stitch__names *names, const char *name, uint32_t index) {
   *slot = (struct stitch__name){name, hash, index};
 }
 
+bool stitch__names_add(stitch__names *names, const stitch_allocator *allocator, const char *name,
+                       uint32_t index) {
+  if (!stitch__names_reserve(names, allocator, 1)) return false;
+  stitch__names_set(names, name, index);
+  return true;
+}
+
 void stitch__names_truncate(stitch__names *names, size_t count) {
   if (!names->count) return;
   /* Going round from a free slot, each name is put back after all that its search could pass. */

@@ -15,6 +15,9 @@ uint32_t stitch__names_find(const stitch__names *names, const char *name);
 bool stitch__names_reserve(stitch__names *names, const stitch_allocator *allocator, size_t more);
 /* Adds a name, or gives it a new index. There must be room. */
 void stitch__names_set(stitch__names *names, const char *name, uint32_t index);
+/* Those two together. False if memory is short. */
+bool stitch__names_add(stitch__names *names, const stitch_allocator *allocator, const char *name,
+                       uint32_t index);
 /* Forgets every name whose index is `count` or more. */
 void stitch__names_truncate(stitch__names *names, size_t count);
 void stitch__names_free(stitch__names *names, const stitch_allocator *allocator);

@@ -1,8 +1,8 @@
 #include "base/text.h"
 #include "base/status.h"
 
-/* The length of the character at `text`, or 0 if it is not UTF-8. */
-static size_t decode(const unsigned char *text, uint32_t *out_code) {
+size_t stitch__decode_utf8(const char *at, uint32_t *out_code) {
+  const unsigned char *text = (const unsigned char *)at;
   static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
   *out_code = text[0];
   if (text[0] < 0x80) return 1;
@@ -21,14 +21,13 @@ static size_t decode(const unsigned char *text, uint32_t *out_code) {
 bool stitch__is_utf8(const char *text) {
   uint32_t code;
   for (size_t length; *text; text += length) {
-    length = decode((const unsigned char *)text, &code);
+    length = stitch__decode_utf8(text, &code);
     if (!length) return false;
   }
   return true;
 }
 
-/* Controls, line breaks, and marks that reorder text. */
-static bool is_control(uint32_t code) {
+bool stitch__is_control(uint32_t code) {
   return code < 0x20 || (code >= 0x7f && code < 0xa0) || code == 0x061c || code == 0x200e ||
          code == 0x200f || (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
 }
@@ -37,8 +36,8 @@ void stitch__escape(char *to, size_t capacity, const char *text) {
   size_t used = 0;
   while (*text && used + 4 + sizeof "..." <= capacity) {
     uint32_t code;
-    size_t length = decode((const unsigned char *)text, &code);
-    if (!length || is_control(code)) {
+    size_t length = stitch__decode_utf8(text, &code);
+    if (!length || stitch__is_control(code)) {
       used += (size_t)snprintf(to + used, 5, "\\x%02x", (unsigned char)*text++);
     } else {
       memcpy(to + used, text, length);

@@ -4,7 +4,11 @@
 
 #include "base/base.h"
 
+/* The length of the character at `at`, or 0 if it is not UTF-8. */
+size_t stitch__decode_utf8(const char *at, uint32_t *out_code);
 bool stitch__is_utf8(const char *text);
+/* Controls, line breaks, and marks that reorder text. */
+bool stitch__is_control(uint32_t code);
 
 /* Copies text so that it is safe on a terminal: control characters, the bidirectional ones
  * included, and broken UTF-8 become \xNN. What does not fit ends in "...". Escaping twice changes

@@ -1,10 +1,10 @@
 /* From the text of a program file to a program, through the builder. */
 #include "base/attr.h"
-#include "base/json/literal.h"
 #include "format/migration.h"
 #include "format/schema.h"
 #include "program/builder.h"
 #include "program/metadata.h"
+#include "json/literal.h"
 
 typedef struct reader {
   stitch__document document;
@@ -12,80 +12,80 @@ typedef struct reader {
   stitch_format_options options;
   stitch_program *program;
   bool *is_untyped; /* for each parameter: it is a bare value that no call has used yet */
-  stitch_status (*read_entry)(struct reader *r, stitch__node entry);
+  stitch_status (*read_entry)(struct reader *r, stitch__field entry);
   stitch_error *error;
 } reader;
 
-#define MEMBER stitch__node_member
+#define MEMBER stitch__field_member
 
 /* Editors look for this key. */
-static stitch_status read_schema(reader *r, stitch__node entry) {
+static stitch_status read_schema(reader *r, stitch__field entry) {
   (void)r;
   const char *ignored;
-  return stitch__node_string(entry, &ignored);
+  return stitch__field_string(entry, &ignored);
 }
 
-static stitch_status set_metadata(reader *r, const char *value, stitch__node node, bool is_view) {
+static stitch_status set_metadata(reader *r, const char *value, stitch__field field, bool is_view) {
   const stitch_pair *pairs = NULL;
-  STITCH__TRY(stitch__node_pairs(node, is_view, &pairs));
+  STITCH__TRY(stitch__field_pairs(field, is_view, &pairs));
   if (!pairs) return STITCH_OK;
-  return stitch__node_blame(node, stitch_program_set_metadata(r->program, value, pairs, r->error));
+  return stitch__field_locate(field,
+                              stitch_program_set_metadata(r->program, value, pairs, r->error));
 }
 
-static stitch_status read_metadata(reader *r, stitch__node entry) {
+static stitch_status read_metadata(reader *r, stitch__field entry) {
   return set_metadata(r, NULL, entry, false);
 }
 
-static stitch_status read_dims(reader *r, stitch__node entry) {
-  STITCH__EXPECT(entry, json_is_object(entry.json), "an object");
-  const char *name;
-  json_t *value;
-  json_object_foreach(entry.json, name, value) {
-    stitch__node dim = MEMBER(entry, name);
+static stitch_status read_dims(reader *r, stitch__field entry) {
+  STITCH__EXPECT(entry, stitch__json_is_object(entry.json), "an object");
+  STITCH__JSON_FOR_EACH_KEY(name, entry.json) {
+    stitch__field dim = MEMBER(entry, name);
     int64_t bound = 0;
-    STITCH__TRY(stitch__node_integer(dim, INT64_MIN, INT64_MAX, &bound));
-    STITCH__TRY(stitch__node_blame(dim, stitch_program_add_dim(r->program, name, bound, r->error)));
+    STITCH__TRY(stitch__field_integer(dim, INT64_MIN, INT64_MAX, &bound));
+    STITCH__TRY(
+        stitch__field_locate(dim, stitch_program_add_dim(r->program, name, bound, r->error)));
   }
   return STITCH_OK;
 }
 
-static stitch_status read_params(reader *r, stitch__node entry) {
+static stitch_status read_params(reader *r, stitch__field entry) {
   const stitch_attr *params;
   STITCH__TRY(stitch__read_literals(entry, &params));
-  r->is_untyped = STITCH__NEW(r->program->allocator, bool, json_object_size(entry.json));
+  r->is_untyped = STITCH__NEW(r->program->allocator, bool, stitch__json_member_count(entry.json));
   if (!r->is_untyped) return STITCH__NO_MEMORY(r->error);
   for (size_t i = 0; params[i].name; i++) {
-    stitch__node node = MEMBER(entry, params[i].name);
-    r->is_untyped[i] = !json_is_object(node.json);
+    stitch__field field = MEMBER(entry, params[i].name);
+    r->is_untyped[i] = !stitch__json_is_object(field.json);
     STITCH__TRY(
-        stitch__node_blame(node, stitch_program_add_param(r->program, &params[i], r->error)));
+        stitch__field_locate(field, stitch_program_add_param(r->program, &params[i], r->error)));
   }
   return STITCH_OK;
 }
 
-static stitch_status read_input(reader *r, stitch__node entry) {
+static stitch_status read_input(reader *r, stitch__field entry) {
   STITCH__TRY(
-      stitch__node_check_keys(entry, STITCH_NAMES("name", "type", "mutated", "metadata"), 2));
+      stitch__field_check_keys(entry, STITCH_NAMES("name", "type", "mutated", "metadata"), 2));
   const char *name = NULL, *type = NULL;
-  STITCH__TRY(stitch__node_string(MEMBER(entry, "name"), &name));
-  STITCH__TRY(stitch__node_string(MEMBER(entry, "type"), &type));
-  stitch__node mutated = MEMBER(entry, "mutated");
-  STITCH__EXPECT(mutated, !mutated.json || json_is_boolean(mutated.json), "true or false");
-  uint64_t flags = json_is_true(mutated.json) ? STITCH_MUTATED : 0;
+  STITCH__TRY(stitch__field_string(MEMBER(entry, "name"), &name));
+  STITCH__TRY(stitch__field_string(MEMBER(entry, "type"), &type));
+  stitch__field mutated = MEMBER(entry, "mutated");
+  STITCH__EXPECT(mutated, !mutated.json || stitch__json_is_bool(mutated.json), "true or false");
+  uint64_t flags = stitch__json_is_true(mutated.json) ? STITCH_MUTATED : 0;
   STITCH__TRY(stitch_program_add_input(r->program, name, type, flags, r->error));
   return set_metadata(r, name, MEMBER(entry, "metadata"), false);
 }
 
-static stitch_status read_view(reader *r, stitch__node entry) {
-  STITCH__TRY(stitch__node_check_keys(
+static stitch_status read_view(reader *r, stitch__field entry) {
+  STITCH__TRY(stitch__field_check_keys(
       entry, STITCH_NAMES("view", "of", "reshape", "slice", "axis", "metadata"), 2));
   const char *name = NULL, *base = NULL, *shape = NULL, *range = NULL;
   int64_t axis = 0;
-  STITCH__TRY(stitch__node_string(MEMBER(entry, "view"), &name));
-  STITCH__TRY(stitch__node_string(MEMBER(entry, "of"), &base));
-  STITCH__TRY(stitch__node_string(MEMBER(entry, "reshape"), &shape));
-  STITCH__TRY(stitch__node_string(MEMBER(entry, "slice"), &range));
-  STITCH__TRY(stitch__node_integer(MEMBER(entry, "axis"), INT32_MIN, INT32_MAX, &axis));
+  STITCH__TRY(stitch__field_string(MEMBER(entry, "view"), &name));
+  STITCH__TRY(stitch__field_string(MEMBER(entry, "of"), &base));
+  STITCH__TRY(stitch__field_string(MEMBER(entry, "reshape"), &shape));
+  STITCH__TRY(stitch__field_string(MEMBER(entry, "slice"), &range));
+  STITCH__TRY(stitch__field_integer(MEMBER(entry, "axis"), INT32_MIN, INT32_MAX, &axis));
   if (!shape == !range || (shape && MEMBER(entry, "axis").json))
     return STITCH__FAIL(r->error, STITCH_INVALID_ARGUMENT,
                         "a view has either \"reshape\", or \"slice\" with an optional \"axis\"");
@@ -98,41 +98,43 @@ static stitch_status read_view(reader *r, stitch__node entry) {
 /* ---- Calls ----------------------------------------------------------------------------------- */
 
 /* The place of each item in the list, which is what a migration reorders. */
-static stitch_status read_positions(reader *r, stitch__node list, stitch__positions *out) {
-  STITCH__EXPECT(list, !list.json || json_is_array(list.json), "a list");
-  size_t count = json_array_size(list.json);
+static stitch_status read_positions(reader *r, stitch__field list, stitch__positions *out) {
+  STITCH__EXPECT(list, !list.json || stitch__json_is_list(list.json), "a list");
+  size_t count = stitch__json_item_count(list.json);
   uint32_t *items = STITCH__ARENA_NEW(&r->arena, uint32_t, count);
   if (!items) return STITCH__NO_MEMORY(r->error);
   for (size_t i = 0; i < count; i++) {
-    const json_t *item = json_array_get(list.json, i);
-    bool is_left_out = json_is_null(item) || (json_is_string(item) && !json_string_length(item));
+    const stitch__json *item = stitch__json_item(list.json, i);
+    const char *name = stitch__json_string(item);
+    bool is_left_out = stitch__json_is_null(item) || (name && !*name);
     items[i] = is_left_out ? STITCH__NONE : (uint32_t)i;
   }
   *out = stitch__trim_positions(items, count);
   return STITCH_OK;
 }
 
-static stitch_status read_names(reader *r, stitch__node list, stitch__positions positions,
+static stitch_status read_names(reader *r, stitch__field list, stitch__positions positions,
                                 const char *const **out_names) {
   const char **names = STITCH__ARENA_NEW(&r->arena, const char *, positions.count + 1);
   if (!names) return STITCH__NO_MEMORY(r->error);
   for (size_t i = 0; i < positions.count; i++) {
     names[i] = "";
     if (positions.items[i] != STITCH__NONE)
-      STITCH__TRY(stitch__node_string(stitch__node_item(list, positions.items[i]), &names[i]));
+      STITCH__TRY(stitch__field_string(stitch__field_item(list, positions.items[i]), &names[i]));
   }
   *out_names = names;
   return STITCH_OK;
 }
 
-static stitch_status read_result(stitch__node node, const char **out_name, const char **out_type) {
-  if (!json_is_object(node.json)) return stitch__node_string(node, out_name);
-  STITCH__TRY(stitch__node_check_keys(node, STITCH_NAMES("name", "type", "metadata"), 1));
-  STITCH__TRY(stitch__node_string(MEMBER(node, "name"), out_name));
-  return stitch__node_string(MEMBER(node, "type"), out_type);
+static stitch_status read_result(stitch__field field, const char **out_name,
+                                 const char **out_type) {
+  if (!stitch__json_is_object(field.json)) return stitch__field_string(field, out_name);
+  STITCH__TRY(stitch__field_check_keys(field, STITCH_NAMES("name", "type", "metadata"), 1));
+  STITCH__TRY(stitch__field_string(MEMBER(field, "name"), out_name));
+  return stitch__field_string(MEMBER(field, "type"), out_type);
 }
 
-static stitch_status read_results(reader *r, stitch__node list, stitch__positions positions,
+static stitch_status read_results(reader *r, stitch__field list, stitch__positions positions,
                                   stitch_call_spec *spec) {
   const char **names = STITCH__ARENA_NEW(&r->arena, const char *, positions.count + 1);
   const char **types = STITCH__ARENA_NEW(&r->arena, const char *, positions.count + 1);
@@ -141,16 +143,16 @@ static stitch_status read_results(reader *r, stitch__node list, stitch__position
   for (size_t i = 0; i < positions.count; i++) {
     names[i] = types[i] = "";
     if (positions.items[i] != STITCH__NONE)
-      STITCH__TRY(read_result(stitch__node_item(list, positions.items[i]), &names[i], &types[i]));
+      STITCH__TRY(read_result(stitch__field_item(list, positions.items[i]), &names[i], &types[i]));
     if (*types[i]) spec->result_types = types;
   }
   return STITCH_OK;
 }
 
-static stitch_status read_saved_call(reader *r, stitch__node entry, stitch__saved_call *call) {
+static stitch_status read_saved_call(reader *r, stitch__field entry, stitch__saved_call *call) {
   int64_t version = 1;
-  STITCH__TRY(stitch__node_string(MEMBER(entry, "handler"), &call->handler));
-  STITCH__TRY(stitch__node_integer(MEMBER(entry, "version"), 1, UINT32_MAX, &version));
+  STITCH__TRY(stitch__field_string(MEMBER(entry, "handler"), &call->handler));
+  STITCH__TRY(stitch__field_integer(MEMBER(entry, "version"), 1, UINT32_MAX, &version));
   STITCH__TRY(read_positions(r, MEMBER(entry, "args"), &call->operands));
   STITCH__TRY(read_positions(r, MEMBER(entry, "results"), &call->results));
   STITCH__TRY(stitch__read_literals(MEMBER(entry, "attrs"), &call->attrs));
@@ -160,12 +162,12 @@ static stitch_status read_saved_call(reader *r, stitch__node entry, stitch__save
 }
 
 /* The part of a call that no migration changes. */
-static stitch_status read_labels(reader *r, stitch__node entry, stitch_call_spec *spec) {
+static stitch_status read_labels(reader *r, stitch__field entry, stitch_call_spec *spec) {
   stitch__positions after;
-  STITCH__TRY(stitch__node_string(MEMBER(entry, "name"), &spec->name));
+  STITCH__TRY(stitch__field_string(MEMBER(entry, "name"), &spec->name));
   STITCH__TRY(read_positions(r, MEMBER(entry, "after"), &after));
   STITCH__TRY(read_names(r, MEMBER(entry, "after"), after, &spec->after));
-  return stitch__node_pairs(MEMBER(entry, "metadata"), false, &spec->metadata);
+  return stitch__field_pairs(MEMBER(entry, "metadata"), false, &spec->metadata);
 }
 
 static stitch_status upgrade(reader *r, const stitch_call_spec *labels, stitch__saved_call *call) {
@@ -198,8 +200,8 @@ static stitch_status add_call(reader *r, const stitch_call_spec *spec, uint32_t 
   return stitch_program_add_call(r->program, spec, r->error);
 }
 
-static stitch_status read_call(reader *r, stitch__node entry) {
-  STITCH__TRY(stitch__node_check_keys(
+static stitch_status read_call(reader *r, stitch__field entry) {
+  STITCH__TRY(stitch__field_check_keys(
       entry,
       STITCH_NAMES("handler", "version", "name", "args", "results", "attrs", "after", "metadata"),
       1));
@@ -219,20 +221,20 @@ static stitch_status read_call(reader *r, stitch__node entry) {
     stitch__prefix(r->error, "after the upgrade from %s version %u", saved.handler, saved.version);
 
   for (size_t i = 0; i < call.results.count && status == STITCH_OK; i++) {
-    stitch__node result = stitch__node_item(MEMBER(entry, "results"), call.results.items[i]);
+    stitch__field result = stitch__field_item(MEMBER(entry, "results"), call.results.items[i]);
     status = set_metadata(r, spec.results[i], MEMBER(result, "metadata"), false);
   }
   return status;
 }
 
-static stitch_status read_step(reader *r, stitch__node entry) {
+static stitch_status read_step(reader *r, stitch__field entry) {
   bool is_view = MEMBER(entry, "view").json || MEMBER(entry, "of").json;
   return is_view ? read_view(r, entry) : read_call(r, entry);
 }
 
-static stitch_status read_output(reader *r, stitch__node entry) {
+static stitch_status read_output(reader *r, stitch__field entry) {
   const char *name = NULL;
-  STITCH__TRY(stitch__node_string(entry, &name));
+  STITCH__TRY(stitch__field_string(entry, &name));
   return stitch_program_add_output(r->program, name, r->error);
 }
 
@@ -247,18 +249,19 @@ const stitch__schema stitch__program_schema = {
     .max_mib = 256,
     .notes_key = "metadata"};
 
-static stitch_status visit_entry(void *user, const char *section, json_t *json) {
+static stitch_status read_entry(void *user, stitch__field entry) {
   reader *r = user;
   stitch__arena_reset(&r->arena);
-  return r->read_entry(r, (stitch__node){&r->document, &r->arena, json, section, json});
+  return r->read_entry(r, entry);
 }
 
 static stitch_status read_document(reader *r) {
-  static stitch_status (*const readers[])(reader *, stitch__node) = {
+  static stitch_status (*const readers[])(reader *, stitch__field) = {
       NULL, read_schema, read_metadata, read_dims, read_params, read_input, read_step, read_output};
   for (size_t section = 1; section < STITCH__COUNT(readers); section++) {
     r->read_entry = readers[section];
-    STITCH__TRY(stitch__document_visit(&r->document, section, visit_entry, r));
+    STITCH__TRY(stitch__document_for_each(&r->document, stitch__program_schema.keys[section],
+                                          &r->arena, read_entry, r));
   }
   return STITCH_OK;
 }

@@ -2,7 +2,7 @@
 #ifndef STITCH_FORMAT_SCHEMA_H
 #define STITCH_FORMAT_SCHEMA_H
 
-#include "base/json/document.h"
+#include "json/document.h"
 
 extern const stitch__schema stitch__program_schema;
 

@@ -1,111 +1,108 @@
 #include "format/write.h"
 #include "base/attr.h"
-#include "base/json/literal.h"
 #include "format/migration.h"
 #include "format/schema.h"
 #include "program/metadata.h"
+#include "json/literal.h"
 
 #include <stdlib.h>
 
 typedef struct writer {
   const stitch_program *program;
-  stitch__output output;
-  stitch__arena arena; /* for one call */
+  stitch__writer output;
+  stitch__chars text;
+  stitch_status status; /* of the last addition to the text */
+  stitch__arena arena;  /* for one call */
   stitch_format_options options;
   bool has_downgraded;
   stitch_error *error;
 } writer;
 
-static void put_member(stitch__output *out, const char *key, const char *text) {
-  if (!text) return;
-  stitch__put_key(out, key);
-  stitch__put_string(out, text);
+static bool append(void *user, const char *bytes, size_t count) {
+  writer *w = user;
+  w->status = stitch__check_file_size(&stitch__program_schema, w->text.count + count, w->error);
+  if (w->status == STITCH_OK && !STITCH__RESERVE(w->program->allocator, &w->text, count))
+    w->status = STITCH__NO_MEMORY(w->error);
+  if (w->status != STITCH_OK) return false;
+  memcpy(w->text.items + w->text.count, bytes, count);
+  w->text.count += count;
+  return true;
 }
 
-static void open_member(stitch__output *out, const char *key, const char *bracket) {
-  stitch__put_key(out, key);
-  stitch__open(out, bracket);
+static void put_member(stitch__writer *out, const char *key, const char *text) {
+  if (text) stitch__put_string(out, key, text);
 }
 
 /* Writes what it takes to turn `inherited` into `pairs`, if anything. Both are sorted. */
-static void write_metadata(stitch__output *out, const stitch_pair *pairs,
+static void write_metadata(stitch__writer *out, const stitch_pair *pairs,
                            const stitch_pair *inherited) {
   bool is_open = false;
   while (pairs != inherited && (pairs->key || inherited->key)) {
     int order = !pairs->key ? 1 : !inherited->key ? -1 : strcmp(pairs->key, inherited->key);
     if (order != 0 || strcmp(pairs->value, inherited->value) != 0) {
-      if (!is_open) open_member(out, "metadata", "{");
+      if (!is_open) stitch__put_open(out, "metadata", '{', STITCH__MANY_LINES);
       is_open = true;
-      stitch__put_key(out, order > 0 ? inherited->key : pairs->key);
-      stitch__put_string(out, order > 0 ? NULL : pairs->value);
+      stitch__put_string(out, order > 0 ? inherited->key : pairs->key,
+                         order > 0 ? NULL : pairs->value);
     }
     pairs += order <= 0;
     inherited += order >= 0;
   }
-  if (is_open) stitch__close(out, "}");
+  if (is_open) stitch__put_close(out, '}');
 }
 
-static void write_dims(stitch__output *out, const stitch_program *program) {
+static void write_dims(stitch__writer *out, const stitch_program *program) {
   if (!program->dims.count) return;
-  open_member(out, "dims", "{");
-  for (size_t i = 0; i < program->dims.count; i++) {
-    stitch__put_key(out, program->dims.items[i].name);
-    stitch__put_integer(out, program->dims.items[i].bound);
-  }
-  stitch__close(out, "}");
+  stitch__put_open(out, "dims", '{', STITCH__MANY_LINES);
+  for (size_t i = 0; i < program->dims.count; i++)
+    stitch__put_integer(out, program->dims.items[i].name, program->dims.items[i].bound);
+  stitch__put_close(out, '}');
 }
 
-static void write_literals(stitch__output *out, const char *key, const stitch_attr *attrs,
+static void write_literals(stitch__writer *out, const char *key, const stitch_attr *attrs,
                            size_t count) {
   if (!count) return;
-  open_member(out, key, "{");
+  stitch__put_open(out, key, '{', STITCH__MANY_LINES);
   for (size_t i = 0; i < count; i++)
-    stitch__write_literal(out, &attrs[i]);
-  stitch__close(out, "}");
+    stitch__put_literal(out, &attrs[i]);
+  stitch__put_close(out, '}');
 }
 
 /* An input, or a result in its long form. */
-static void write_declaration(stitch__output *out, const stitch__value *value) {
-  stitch__open(out, "{");
+static void write_declaration(stitch__writer *out, const stitch__value *value) {
+  stitch__put_open(out, NULL, '{', STITCH__ONE_LINE);
   put_member(out, "name", value->name);
   put_member(out, "type", value->declared);
-  if (value->kind == STITCH__INPUT && value->mutated) {
-    stitch__put_key(out, "mutated");
-    stitch__put(out, "true");
-  }
+  if (value->kind == STITCH__INPUT && value->mutated) stitch__put_bool(out, "mutated", true);
   write_metadata(out, value->metadata, stitch__no_metadata);
-  stitch__close(out, "}");
+  stitch__put_close(out, '}');
 }
 
 /* The list that `declares` values of this kind says all about them. Others just name them. */
 static void write_values(writer *w, const char *key, stitch__positions values, int declares) {
-  stitch__output *out = &w->output;
-  open_member(out, key, "[");
+  stitch__writer *out = &w->output;
+  stitch__put_open(out, key, '[', STITCH__MANY_LINES);
   for (size_t i = 0; i < values.count; i++) {
     const stitch__value *value =
         values.items[i] == STITCH__NONE ? NULL : &w->program->values.items[values.items[i]];
-    stitch__put_item(out);
     if (value && value->kind == declares && (value->declared || value->metadata->key))
       write_declaration(out, value);
     else
-      stitch__put_string(out, value ? value->name : NULL);
+      stitch__put_string(out, NULL, value ? value->name : NULL);
   }
-  stitch__close(out, "]");
+  stitch__put_close(out, ']');
 }
 
 enum { DECLARES_NOTHING = -1 };
 
-static void write_view(stitch__output *out, const stitch__value *view, const stitch__value *base) {
-  stitch__open(out, "{");
+static void write_view(stitch__writer *out, const stitch__value *view, const stitch__value *base) {
+  stitch__put_open(out, NULL, '{', STITCH__ONE_LINE);
   put_member(out, "view", view->name);
   put_member(out, "of", base->name);
   put_member(out, view->kind == STITCH__SLICE ? "slice" : "reshape", view->declared);
-  if (view->kind == STITCH__SLICE) {
-    stitch__put_key(out, "axis");
-    stitch__put_integer(out, view->axis);
-  }
+  if (view->kind == STITCH__SLICE) stitch__put_integer(out, "axis", view->axis);
   write_metadata(out, view->metadata, base->metadata);
-  stitch__close(out, "}");
+  stitch__put_close(out, '}');
 }
 
 static int compare_names(const void *a, const void *b) {
@@ -140,53 +137,48 @@ static stitch_status save_call(writer *w, size_t index, stitch__saved_call *out_
 }
 
 static stitch_status write_call(writer *w, size_t index) {
-  stitch__output *out = &w->output;
+  stitch__writer *out = &w->output;
   const stitch__call *calls = w->program->calls.items, *call = &calls[index];
   stitch__saved_call saved;
   STITCH__TRY(save_call(w, index, &saved));
-  stitch__open(out, "{");
+  stitch__put_open(out, NULL, '{', STITCH__ONE_LINE);
   put_member(out, "handler", saved.handler);
-  stitch__put_key(out, "version");
-  stitch__put_integer(out, saved.version);
+  stitch__put_integer(out, "version", saved.version);
   put_member(out, "name", call->name);
   write_values(w, "args", saved.operands, DECLARES_NOTHING);
   write_values(w, "results", saved.results, STITCH__RESULT);
   write_literals(out, "attrs", saved.attrs, saved.attr_count);
   if (call->after_count) {
-    open_member(out, "after", "[");
-    for (size_t i = 0; i < call->after_count; i++) {
-      stitch__put_item(out);
-      stitch__put_string(out, calls[call->after[i]].name);
-    }
-    stitch__close(out, "]");
+    stitch__put_open(out, "after", '[', STITCH__MANY_LINES);
+    for (size_t i = 0; i < call->after_count; i++)
+      stitch__put_string(out, NULL, calls[call->after[i]].name);
+    stitch__put_close(out, ']');
   }
   write_metadata(out, call->metadata, stitch__no_metadata);
-  stitch__close(out, "}");
+  stitch__put_close(out, '}');
   return STITCH_OK;
 }
 
 static stitch_status write_steps(writer *w) {
   const stitch_program *program = w->program;
   const stitch__value *values = program->values.items;
-  open_member(&w->output, "calls", "[");
-  for (size_t i = 0; i < program->steps.count && w->output.status == STITCH_OK; i++) {
+  stitch__put_open(&w->output, "calls", '[', STITCH__MANY_LINES);
+  for (size_t i = 0; i < program->steps.count && w->status == STITCH_OK; i++) {
     stitch__step step = program->steps.items[i];
-    stitch__put_item(&w->output);
     if (step.is_view)
       write_view(&w->output, &values[step.index], &values[values[step.index].source]);
     else
       STITCH__TRY(write_call(w, step.index));
   }
-  stitch__close(&w->output, "]");
+  stitch__put_close(&w->output, ']');
   return STITCH_OK;
 }
 
 static stitch_status write_program(writer *w) {
   const stitch_program *program = w->program;
-  stitch__output *out = &w->output;
-  stitch__open(out, "{");
-  stitch__put_key(out, "stitch");
-  stitch__put_integer(out, stitch__program_schema.version);
+  stitch__writer *out = &w->output;
+  stitch__put_open(out, NULL, '{', STITCH__MANY_LINES);
+  stitch__put_integer(out, "stitch", stitch__program_schema.version);
   write_metadata(out, program->metadata, stitch__no_metadata);
   write_dims(out, program);
   write_literals(out, "params", program->params.items, program->params.count);
@@ -195,8 +187,8 @@ static stitch_status write_program(writer *w) {
   STITCH__TRY(write_steps(w));
   write_values(w, "outputs", (stitch__positions){program->outputs.items, program->outputs.count},
                DECLARES_NOTHING);
-  stitch__close(out, "}\n");
-  return out->status;
+  stitch__put_close(out, '}');
+  return w->status;
 }
 
 /* A misspelt target would change nothing, and the file would fail only where it is deployed. */
@@ -216,7 +208,7 @@ static stitch_status check_target(const writer *w, const stitch_target *target) 
 /* No text leaves that could not be read. The schemas of old versions are gone, so downgraded calls
  * are checked by upgrading them again. */
 static stitch_status check_text(const writer *w) {
-  const stitch__chars *text = &w->output.text;
+  const stitch__chars *text = &w->text;
   stitch__document document;
   stitch_program *again = NULL;
   stitch_status status = w->has_downgraded
@@ -243,17 +235,14 @@ static stitch_status write_checked(writer *w) {
 stitch_status stitch__program_text(const stitch_program *program,
                                    const stitch_format_options *options, stitch__chars *out_text,
                                    stitch_error *error) {
-  writer w = {program,
-              {&stitch__program_schema, program->allocator, error},
-              {program->allocator},
-              .error = error};
+  writer w = {program, {append, &w}, .arena = {program->allocator}, .error = error};
   STITCH__TRY(stitch__read_options(&w.options, sizeof w.options, options, error));
   stitch_status status = write_checked(&w);
   stitch__arena_free(&w.arena);
   if (status == STITCH_OK)
-    *out_text = w.output.text;
+    *out_text = w.text;
   else
-    stitch__free(program->allocator, w.output.text.items);
+    stitch__free(program->allocator, w.text.items);
   return status;
 }
 

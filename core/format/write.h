@@ -2,7 +2,7 @@
 #ifndef STITCH_FORMAT_WRITE_H
 #define STITCH_FORMAT_WRITE_H
 
-#include "base/json/output.h"
+#include "json/document.h"
 
 /* The whole text or none, so that a failure never shows as half a file. On success the caller frees
  * it with the program's allocator. */

@@ -1,7 +1,7 @@
 #include "registry/source.h"
+#include "adapters/xla/adapter.h"
 #include "base/status.h"
 #include "loader/library.h"
-#include "xla/adapter.h"
 
 #include <dlfcn.h>
 #include <strings.h>

@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include "tools/common/json_file.h"
-
 llama_path llama_path_of(const char *folder, const char *name) {
   llama_path path;
   snprintf(path.text, sizeof path.text, "%s/%s", folder, name);
@@ -14,7 +12,7 @@ bool llama_has_file(const char *folder, const char *name) {
   return access(llama_path_of(folder, name).text, F_OK) == 0;
 }
 
-stitch_status llama_read_json(const char *folder, const char *name, json_t **out_json,
+stitch_status llama_read_json(const char *folder, const char *name, stitch__json **out_json,
                               stitch_error *error) {
-  return json_file_read(llama_path_of(folder, name).text, JSON_ALLOW_NUL, out_json, error);
+  return json_file_read(llama_path_of(folder, name).text, STITCH__JSON_ALLOW_NUL, out_json, error);
 }

@@ -8,22 +8,25 @@
 
 #define SENTENCEPIECE_SPACE "\xE2\x96\x81"
 
-static void set_piece(llama_text *text, json_int_t id, const char *piece) {
+static void set_piece(llama_text *text, int64_t id, const char *piece) {
   if (id >= 0 && id < text->count) text->pieces[id] = piece;
 }
 
 static void read_tokenizer(llama_text *text) {
-  json_t *vocabulary = json_object_get(json_object_get(text->file, "model"), "vocab"), *entry;
-  const char *piece;
-  size_t index;
-  json_object_foreach(vocabulary, piece, entry) set_piece(text, json_integer_value(entry), piece);
-  json_array_foreach(json_object_get(text->file, "added_tokens"), index, entry) {
-    bool special = json_is_true(json_object_get(entry, "special"));
-    set_piece(text, json_integer_value(json_object_get(entry, "id")),
-              special ? NULL : json_string_value(json_object_get(entry, "content")));
+  const stitch__json *vocabulary =
+      stitch__json_member(stitch__json_member(text->file, "model"), "vocab");
+  STITCH__JSON_FOR_EACH_KEY(piece, vocabulary) {
+    set_piece(text, stitch__json_integer(stitch__json_member(vocabulary, piece)), piece);
+  }
+  const stitch__json *added = stitch__json_member(text->file, "added_tokens");
+  for (size_t i = 0; i < stitch__json_item_count(added); i++) {
+    const stitch__json *entry = stitch__json_item(added, i);
+    bool special = stitch__json_is_true(stitch__json_member(entry, "special"));
+    set_piece(text, stitch__json_integer(stitch__json_member(entry, "id")),
+              special ? NULL : stitch__json_string(stitch__json_member(entry, "content")));
   }
   const char *decoder =
-      json_string_value(json_object_get(json_object_get(text->file, "decoder"), "type"));
+      stitch__json_string(stitch__json_member(stitch__json_member(text->file, "decoder"), "type"));
   text->byte_level = decoder && !strcmp(decoder, "ByteLevel");
 }
 
@@ -35,8 +38,8 @@ stitch_status llama_text_open(llama_text *text, const char *folder, int vocabula
   RETURN_IF_FAILED_IN(llama_read_json(folder, name, &text->file, error), error,
                       "without --ids, text needs a tokenizer");
   read_tokenizer(text);
-  for (size_t id = 0; id < json_array_size(text->file); id++)
-    set_piece(text, (json_int_t)id, json_string_value(json_array_get(text->file, id)));
+  for (size_t id = 0; id < stitch__json_item_count(text->file); id++)
+    set_piece(text, (int64_t)id, stitch__json_string(stitch__json_item(text->file, id)));
   for (int id = 0; id < vocabulary; id++)
     if (text->pieces[id]) return STITCH_OK;
   return FAILURE(error, STITCH_UNSUPPORTED, "%s: expected a BPE vocabulary; --ids needs none",
@@ -45,7 +48,7 @@ stitch_status llama_text_open(llama_text *text, const char *folder, int vocabula
 
 void llama_text_close(llama_text *text) {
   free(text->pieces);
-  json_decref(text->file);
+  stitch__json_free(text->file);
   *text = (llama_text){0};
 }
 

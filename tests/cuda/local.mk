@@ -33,6 +33,7 @@ EXTRA_DIST += tests/cuda/bundle.sh tests/cuda/stress.c tests/cuda/stress.sh
 
 # stress.sh asks for this program, in which the library too is built with ThreadSanitizer.
 .PHONY: cuda-stress
-cuda-stress: tests/cuda/stress.c tests/exec/handlers.c $(libcore_la_SOURCES) tests/exec/kernels.fatbin
+cuda-stress: tests/cuda/stress.c tests/exec/handlers.c $(libbase_la_SOURCES) $(libcore_la_SOURCES) \
+  tests/exec/kernels.fatbin
 	$(AM_V_CCLD)$(COMPILE) -O0 -fsanitize=thread $(LDFLAGS) -o '$(CUDA_STRESS)' $(filter %.c,$^) \
-	  $(libcore_la_LIBADD) $(LIBS)
+	  $(libbase_la_LIBADD) $(LIBS)

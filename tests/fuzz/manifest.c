@@ -1,5 +1,5 @@
 /* A manifest that is read goes on to the check of descriptors, as it does once it is linked. */
-#include "xla/manifest.h"
+#include "adapters/xla/manifest.h"
 #include "registry/descriptor.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -13,19 +13,20 @@ bool fuzz_manifest(const uint8_t *bytes, size_t length) {
   static const stitch_impl linked = {sizeof linked, .execute = execute};
   stitch__arena arena = {&heap};
   stitch_error error = {""};
-  stitch__xla_manifest manifest;
-  bool accepted = succeeded(
-      stitch__xla_manifest_read(&arena, (const char *)bytes, length, &manifest, &error), &error);
-  for (size_t i = 0; accepted && i < manifest.handler_count; i++) {
-    stitch__xla_handler *handler = &manifest.handlers[i];
+  stitch__xla_manifest manifest = {0};
+  bool accepted = succeeded(stitch__manifest_read(&stitch__xla_kind, &arena, (const char *)bytes,
+                                                  length, &manifest.base, &error),
+                            &error);
+  for (size_t i = 0; accepted && i < manifest.base.handler_count; i++) {
+    stitch__xla_handler *handler = (stitch__xla_handler *)manifest.base.handlers[i];
     DEMAND(handler->platforms[STITCH__XLA_CPU].symbols[XLA_EXECUTE] ||
            handler->platforms[STITCH__XLA_CUDA].symbols[XLA_EXECUTE]);
-    handler->descriptor.cpu = &linked;
+    handler->base.descriptor.cpu = &linked;
   }
   stitch_plugin copy;
   accepted =
       accepted &&
-      succeeded(stitch__descriptor_read(&arena, &manifest.descriptor, &copy, &error), &error);
+      succeeded(stitch__descriptor_read(&arena, &manifest.base.descriptor, &copy, &error), &error);
   stitch__arena_free(&arena);
   return accepted;
 }

@@ -1,5 +1,6 @@
 #include "tiny.h"
 
+#include <jansson.h>
 #include <math.h>
 #include <stdlib.h>
 #include <unistd.h>

@@ -4,7 +4,7 @@
 . "$STITCH_SOURCE_DIR/tests/runner/tap.sh"
 
 library=$STITCH_BUILD_DIR/.libs/libstitch.so
-layers=(base loader xla registry program format plan record cpu cuda exec)
+layers=(base json loader adapters registry program format plan record cpu cuda exec)
 
 # includes_of 'a|b' PATH...: the lines that include a header of those folders of core/.
 includes_of() {
@@ -20,13 +20,24 @@ test_each_folder_of_the_core_includes_only_those_above_it() {
     equal "$(includes_of "${layers[*]:index+1}" "core/${layers[index]}")" ""
   done
   equal "$(includes_of cpu core/cuda)" ""
-  equal "$(includes_of xla core/plan core/record core/cpu core/cuda core/exec)" ""
+  equal "$(includes_of adapters core/plan core/record core/cpu core/cuda core/exec)" ""
+  equal "$(includes_of adapters/xla core/adapters --exclude-dir=xla)" ""
 }
 
+# The tools also link the first two layers, which know nothing of programs.
 test_plugins_hosts_and_examples_use_the_public_headers_alone() {
   local IFS='|'
-  equal "$(includes_of "${layers[*]}" plugins examples tools/common tools/run tools/migrate)" ""
+  equal "$(includes_of "${layers[*]}" plugins examples)" ""
+  equal "$(includes_of "${layers[*]:2}" tools/common tools/run tools/migrate)" ""
   equal "$(grep -rl 'stitch/stitch.h' "$STITCH_SOURCE_DIR/plugins" || true)" ""
+}
+
+test_only_one_folder_includes_jansson_and_its_headers_do_not() {
+  cd "$STITCH_SOURCE_DIR" || return
+  local users
+  users=$(grep -rlE '#\s*include\s*[<"]jansson' core include plugins python tools examples)
+  [ -n "$users" ]
+  equal "$(grep -vx 'core/json/[a-z_]*\.c' <<<"$users")" ""
 }
 
 test_the_library_exports_just_what_its_header_declares() {

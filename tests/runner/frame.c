@@ -1,5 +1,6 @@
 /* Numbers, text and timings, as every tool handles them. */
 #include "tests/runner/common.h"
+#include "tools/common/json_file.h"
 #include "tools/common/options.h"
 #include "tools/common/stats.h"
 #include "tools/common/terminal.h"
@@ -22,7 +23,7 @@ Test(numbers, only_a_whole_decimal_text_is_a_number) {
 Test(terminal, foreign_text_stays_text) {
   const char *cases[][3] = {
       {"caf\u00e9 \U0001F600", "caf\u00e9 \U0001F600", "\"caf\u00e9 \U0001F600\""},
-      {"\033[2J\n\"\\", "\\x1b[2J\\x0a\"\\", "\"\\u001b[2J\\u000a\\\"\\\\\""},
+      {"\033[2J\n\"\\", "\\x1b[2J\\x0a\"\\", "\"\\u001b[2J\\n\\\"\\\\\""},
       {"\xc2\x9b", "\\xc2\\x9b", "\"\\u009b\""},
       {"\xe2\x80\xa8", "\\xe2\\x80\\xa8", "\"\\u2028\""},
       {"\xd8\x9c\xe2\x80\x8e", "\\xd8\\x9c\\xe2\\x80\\x8e", "\"\\u061c\\u200e\""},
@@ -34,7 +35,7 @@ Test(terminal, foreign_text_stays_text) {
     terminal_print(stream, STYLE_RED, cases[i][0]);
     fclose(stream);
     stream = fmemopen(json, sizeof json, "w");
-    terminal_print_json(stream, cases[i][0]);
+    stitch__put_string(&JSON_WRITER(stream), NULL, cases[i][0]);
     fclose(stream);
     cr_assert_str_eq(plain, cases[i][1]);
     cr_assert_str_eq(json, cases[i][2]);

@@ -90,7 +90,7 @@ test_a_broken_checkpoint_is_named() {
   refused '{"weight_map": {"b": "one.safetensors"}}' d/$index 'one.safetensors lacks "b"'
   refused '{"weight_map": {"a": "../d/one.safetensors"}}' d/$index "in the same folder"
   refused '{"weight_map": {"a": 1}}' d/$index '"a"'
-  refused '{"weight_map": {"a": "one.safetensors", "a": "two.safetensors"}}' d/$index duplicate
+  refused '{"weight_map": {"a": "one.safetensors", "a": "two.safetensors"}}' d/$index repeated
   refused '{"hidden_size": 8}' d/$index weight_map
   refused '{"weight_map": {"a": "one.safetensors"}}' 'missing inputs "b"'
   truncate -s -1 d/two.safetensors

@@ -80,7 +80,7 @@ Test(safetensors, limits_and_broken_headers) {
   FAILS(parse_header(ONE("[4611686018427387906]", "[0,8]"), 8), STITCH_OUT_OF_RANGE, "64 TiB");
   FAILS(parse_header("{" ENTRY("a", "F4", "[2]", "[0,1]") "}", 1), STITCH_UNSUPPORTED, "\"F4\"");
 #define TWO(name) "{" ENTRY("a", "U8", "[]", "[0,1]") "," ENTRY(name, "U8", "[]", "[0,1]") "}"
-  FAILS(parse_header(TWO("a"), 1), STITCH_INVALID_ARGUMENT, "duplicate");
+  FAILS(parse_header(TWO("a"), 1), STITCH_INVALID_ARGUMENT, "the key \"a\" is repeated");
   FAILS(parse_header(TWO("b"), 1), STITCH_INVALID_ARGUMENT, "overlap");
   FAILS(parse_and_get_all("\0\0\0\0\1\0\0\0{}", 10), STITCH_OUT_OF_RANGE, "16 MiB");
 }

@@ -3,7 +3,7 @@
 #ifndef TESTS_XLA_HANDLERS_H
 #define TESTS_XLA_HANDLERS_H
 
-#include "xla/abi.h"
+#include "adapters/xla/abi.h"
 
 #include <stdatomic.h>
 

@@ -1,6 +1,6 @@
 // Compiles only if our declarations agree with the c_api.h of the jaxlib release at hand.
 #if __has_include(<xla/ffi/api/c_api.h>)
-#include "core/xla/abi.h"
+#include "core/adapters/xla/abi.h"
 
 #include <xla/ffi/api/c_api.h>
 

@@ -11,7 +11,7 @@ tests_xla_xla_test_SOURCES += tests/xla/cuda.c tests/xla/cuda_handlers.c tests/x
 endif
 endif
 
-tests/xla/libhandlers.so: tests/xla/handlers.c tests/xla/handlers.h core/xla/abi.h
+tests/xla/libhandlers.so: tests/xla/handlers.c tests/xla/handlers.h core/adapters/xla/abi.h
 	$(LINK_FIXTURE) -pthread -I$(srcdir) -I$(srcdir)/core $(srcdir)/tests/xla/handlers.c
 check_DATA += tests/xla/libhandlers.so
 CLEANFILES += tests/xla/libhandlers.so

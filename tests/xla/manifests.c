@@ -1,7 +1,7 @@
 /* Reading manifests, and finding them beside their libraries. */
+#include "adapters/xla/manifest.h"
 #include "tests/registry/stage.h"
 #include "tests/xla/rig.h"
-#include "xla/manifest.h"
 
 #include <stdlib.h>
 
@@ -115,8 +115,8 @@ static stitch_status read_bytes(const char *text, size_t length) {
   char *exact = malloc(length + !length);
   cr_assert(exact);
   if (exact) memcpy(exact, text, length);
-  stitch_status status =
-      stitch__xla_manifest_read(&arena, exact, length, &(stitch__xla_manifest){0}, &last_error);
+  stitch_status status = stitch__manifest_read(&stitch__xla_kind, &arena, exact, length,
+                                               &(stitch__xla_manifest){0}.base, &last_error);
   stitch__arena_free(&arena);
   free(exact);
   return status;

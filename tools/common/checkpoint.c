@@ -1,4 +1,5 @@
 #include "tools/common/checkpoint.h"
+#include "base/names.h"
 #include "tools/common/json_file.h"
 #include "tools/common/status.h"
 
@@ -11,8 +12,9 @@
 struct checkpoint {
   safetensors **shards;
   size_t count;
-  json_t *weight_map;    /* the name of each tensor's shard; NULL if there is no index */
-  json_t *shard_numbers; /* by name, the place in `shards` */
+  stitch__json *index;
+  const stitch__json *weight_map; /* the name of each tensor's shard; NULL if there is no index */
+  stitch__names shard_numbers;    /* by name, the place in `shards` */
 };
 
 /* ---- Finding one in a folder ----------------------------------------------------------------- */
@@ -65,7 +67,7 @@ static stitch_status add_listed_shard(checkpoint *c, const char *index_path, con
                                       stitch_error *error) {
   const char *slash = strrchr(index_path, '/');
   char *path;
-  if (json_object_set_new(c->shard_numbers, name, json_integer((json_int_t)c->count)) ||
+  if (!stitch__names_add(&c->shard_numbers, &stitch__default_allocator, name, (uint32_t)c->count) ||
       asprintf(&path, "%.*s%s", slash ? (int)(slash + 1 - index_path) : 0, index_path, name) < 0)
     return OUT_OF_MEMORY(error);
   stitch_status status = add_shard(c, path, error);
@@ -78,7 +80,7 @@ static stitch_status add_listed_tensor(checkpoint *c, const char *index_path, co
   if (!shard || !*shard || strchr(shard, '/'))
     return FAILURE(error, STITCH_INVALID_ARGUMENT,
                    "expected the name of a file in the same folder for \"%s\"", tensor);
-  if (!json_object_get(c->shard_numbers, shard))
+  if (stitch__names_find(&c->shard_numbers, shard) == STITCH__NONE)
     RETURN_IF_FAILED(add_listed_shard(c, index_path, shard, error));
   if (safetensors_has(checkpoint_find(c, tensor), tensor)) return STITCH_OK;
   return FAILURE(error, STITCH_NOT_FOUND, "%s lacks \"%s\", which the index puts there", shard,
@@ -86,14 +88,12 @@ static stitch_status add_listed_tensor(checkpoint *c, const char *index_path, co
 }
 
 static stitch_status open_shards(checkpoint *c, const char *index_path, stitch_error *error) {
-  if (!json_object_size(c->weight_map))
+  if (!stitch__json_member_count(c->weight_map))
     return FAILURE(error, STITCH_INVALID_ARGUMENT,
                    "expected an index of shards, with tensors in its \"weight_map\"");
-  c->shard_numbers = json_object();
-  const char *tensor;
-  json_t *shard;
-  json_object_foreach(c->weight_map, tensor, shard) {
-    RETURN_IF_FAILED(add_listed_tensor(c, index_path, tensor, json_string_value(shard), error));
+  STITCH__JSON_FOR_EACH_KEY(tensor, c->weight_map) {
+    const char *shard = stitch__json_string(stitch__json_member(c->weight_map, tensor));
+    RETURN_IF_FAILED(add_listed_tensor(c, index_path, tensor, shard, error));
   }
   /* A save that overtook us would leave us with some old shards and some new. */
   for (size_t i = 0; i < c->count; i++)
@@ -103,10 +103,8 @@ static stitch_status open_shards(checkpoint *c, const char *index_path, stitch_e
 
 static stitch_status open_file(checkpoint *c, const char *path, stitch_error *error) {
   if (fnmatch("*.json", path, FNM_CASEFOLD) != 0) return add_shard(c, path, error);
-  json_t *index;
-  RETURN_IF_FAILED(json_file_read(path, JSON_REJECT_DUPLICATES, &index, error));
-  c->weight_map = json_incref(json_object_get(index, "weight_map"));
-  json_decref(index);
+  RETURN_IF_FAILED(json_file_read(path, STITCH__JSON_UNIQUE_KEYS, &c->index, error));
+  c->weight_map = stitch__json_member(c->index, "weight_map");
   RETURN_IF_FAILED_IN(open_shards(c, path, error), error, "%s", path);
   return STITCH_OK;
 }
@@ -145,20 +143,20 @@ void checkpoint_close(checkpoint *c) {
   for (size_t i = 0; i < c->count; i++)
     safetensors_close(c->shards[i]);
   free(c->shards);
-  json_decref(c->weight_map);
-  json_decref(c->shard_numbers);
+  stitch__json_free(c->index);
+  stitch__names_free(&c->shard_numbers, &stitch__default_allocator);
   free(c);
 }
 
 /* ---- Looking up ------------------------------------------------------------------------------ */
 
 const char *checkpoint_next(const checkpoint *c, const char *previous) {
-  return c->weight_map ? json_next_key(c->weight_map, previous)
+  return c->weight_map ? stitch__json_next_key(c->weight_map, previous)
                        : safetensors_next(c->shards[0], previous);
 }
 
 const safetensors *checkpoint_find(const checkpoint *c, const char *name) {
   if (!c->weight_map) return safetensors_has(c->shards[0], name) ? c->shards[0] : NULL;
-  const char *shard = json_string_value(json_object_get(c->weight_map, name));
-  return shard ? c->shards[json_integer_value(json_object_get(c->shard_numbers, shard))] : NULL;
+  const char *shard = stitch__json_string(stitch__json_member(c->weight_map, name));
+  return shard ? c->shards[stitch__names_find(&c->shard_numbers, shard)] : NULL;
 }

@@ -1,18 +1,16 @@
-/* JSON files of other programs' making, as editors and shells save them. */
+/* The tools' way to core/json: files of other programs' making, and streams to write to. */
 #ifndef TOOLS_COMMON_JSON_FILE_H
 #define TOOLS_COMMON_JSON_FILE_H
 
-#include <jansson.h>
-#include <stitch/stitch.h>
+#include "json/value.h"
+#include "json/writer.h"
 
-/* `flags` are Jansson's. A message starts with the path. */
-stitch_status json_file_read(const char *path, size_t flags, json_t **out_json,
+/* `flags` are those of stitch__json_parse. A message starts with the path. */
+stitch_status json_file_read(const char *path, unsigned flags, stitch__json **out_json,
                              stitch_error *error);
 
-/* True for 3 and for 3.0, if in range. Otherwise `out_number` stays as it is. */
-bool json_whole_number(const json_t *value, int64_t least, int64_t most, int64_t *out_number);
-
-/* The keys of an object in order: start with NULL, and get NULL after the last. */
-const char *json_next_key(json_t *object, const char *previous);
+/* A stitch_write_fn for a FILE. */
+bool write_to_stream(void *stream, const char *text, size_t length);
+#define JSON_WRITER(stream) ((stitch__writer){write_to_stream, stream})
 
 #endif

@@ -1,4 +1,5 @@
-# What the tools and the examples share. It needs stitch.h alone, so it links with either library:
+# What the tools and the examples share. It needs stitch.h and libbase alone, so it links with
+# either library:
 #   NAME_LDADD = tools/common/libtools.la libstitch.la
 noinst_LTLIBRARIES += tools/common/libtools.la
 tools_common_libtools_la_SOURCES = \
@@ -6,7 +7,7 @@ tools_common_libtools_la_SOURCES = \
   tools/common/status.c tools/common/status.h \
   tools/common/options.c tools/common/options.h \
   tools/common/terminal.c tools/common/terminal.h \
-  tools/common/temporary.c tools/common/temporary.h \
+  tools/common/pending.c tools/common/pending.h \
   tools/common/out_file.c tools/common/out_file.h \
   tools/common/in_file.c tools/common/in_file.h \
   tools/common/file_kind.c tools/common/file_kind.h \
@@ -16,4 +17,4 @@ tools_common_libtools_la_SOURCES = \
   tools/common/safetensors.c tools/common/safetensors.h \
   tools/common/checkpoint.c tools/common/checkpoint.h \
   tools/common/stats.c tools/common/stats.h
-tools_common_libtools_la_LIBADD = $(JANSSON_LIBS) -lm
+tools_common_libtools_la_LIBADD = libbase.la

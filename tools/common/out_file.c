@@ -13,34 +13,18 @@ static stitch_status cannot_write(const char *path, int cause, stitch_error *err
                  strerror(cause ? cause : EIO));
 }
 
-static bool is_standard_output(const struct stat *file) {
-  struct stat output;
-  return !fstat(STDOUT_FILENO, &output) && output.st_dev == file->st_dev &&
-         output.st_ino == file->st_ino;
-}
-
-/* `old` is NULL if there is no such file yet. Returns a descriptor, or -1 with errno. */
-static int open_descriptor(out_file *file, const char *path, const struct stat *old) {
-  bool to_output = !strcmp(path, "-") || (old && is_standard_output(old));
-  bool replaces = old && S_ISREG(old->st_mode) && !to_output;
-  file->path = replaces ? realpath(path, NULL) : strdup(path);
-  if (!file->path) return -1;
-  if (to_output) return fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
-  if (old && !replaces) return open(path, O_WRONLY | O_CLOEXEC);
-  if (replaces && access(path, W_OK)) return -1;
-  int descriptor = temporary_create(file->path, &file->temporary);
-  /* Some file systems have no modes, which is no reason to fail. */
-  if (descriptor >= 0 && replaces) fchmod(descriptor, old->st_mode & 0777);
-  return descriptor;
+static bool is_standard_output(const char *path) {
+  struct stat file, output;
+  return !strcmp(path, "-") || (!stat(path, &file) && !fstat(STDOUT_FILENO, &output) &&
+                                output.st_dev == file.st_dev && output.st_ino == file.st_ino);
 }
 
 stitch_status out_file_open(out_file *file, const char *path, stitch_error *error) {
-  *file = (out_file){0};
+  *file = (out_file){.path = strdup(path)};
+  if (!file->path) return cannot_write(path, errno, error);
   fflush(stdout); /* in case the file is standard output */
-  struct stat old;
-  bool exists = !stat(path, &old);
-  if (!exists && errno != ENOENT) return cannot_write(path, errno, error);
-  int descriptor = open_descriptor(file, path, exists ? &old : NULL);
+  int descriptor = is_standard_output(path) ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+                                            : pending_save_open(path, &file->pending);
   if (descriptor >= 0) file->stream = fdopen(descriptor, "wb");
   if (file->stream) return STITCH_OK;
 
@@ -64,7 +48,7 @@ stitch_status out_file_close(out_file *file, stitch_error *error) {
 
 /* `flush` is fsync or syncfs. */
 static stitch_status sync_to_disk(const out_file *file, int (*flush)(int), stitch_error *error) {
-  int descriptor = open(file->temporary->path, O_WRONLY | O_CLOEXEC);
+  int descriptor = open(file->pending->save.temporary, O_WRONLY | O_CLOEXEC);
   int cause = descriptor < 0 || flush(descriptor) ? errno : 0;
   if (descriptor >= 0) close(descriptor);
   return !cause || cause == EINVAL ? STITCH_OK : cannot_write(file->path, cause, error);
@@ -76,24 +60,18 @@ static stitch_status sync_all(out_file *files, size_t count, stitch_error *error
   for (size_t i = 0; i < count; i++)
     RETURN_IF_FAILED(out_file_close(&files[i], error));
   for (size_t i = 0, synced = 0; i < count && synced <= FEW; i++)
-    if (files[i].temporary)
+    if (files[i].pending && !files[i].pending->save.is_direct)
       RETURN_IF_FAILED(sync_to_disk(&files[i], synced++ < FEW ? fsync : syncfs, error));
-  return STITCH_OK;
-}
-
-static stitch_status put_in_place(out_file *file, stitch_error *error) {
-  if (file->temporary && !temporary_rename(file->temporary, file->path))
-    return cannot_write(file->path, errno, error);
-  file->temporary = NULL;
   return STITCH_OK;
 }
 
 stitch_status out_file_commit_all(out_file *files, size_t count, stitch_error *error) {
   stitch_status status = sync_all(files, count, error);
-  sigset_t before = temporary_hold_signals(); /* so that Ctrl-C leaves all old, or all new */
+  sigset_t before = stitch__hold_signals(); /* so that Ctrl-C leaves all old, or all new */
   for (size_t i = 0; i < count && status == STITCH_OK; i++)
-    status = put_in_place(&files[i], error);
-  temporary_release_signals(&before);
+    if (files[i].pending && !stitch__save_commit(&files[i].pending->save))
+      status = cannot_write(files[i].path, errno, error);
+  stitch__release_signals(&before);
   for (size_t i = 0; i < count; i++)
     out_file_discard(&files[i]);
   return status;
@@ -105,7 +83,7 @@ stitch_status out_file_commit(out_file *file, stitch_error *error) {
 
 void out_file_discard(out_file *file) {
   if (file->stream) fclose(file->stream);
-  temporary_remove(file->temporary);
+  pending_save_free(file->pending);
   free(file->path);
   memset(file, 0, sizeof *file);
 }

@@ -1,18 +1,18 @@
-/* A file that is written whole or not at all: beside its place first, then renamed into it. */
+/* A stream that saves a file whole or not at all, alone or together with others. */
 #ifndef TOOLS_COMMON_OUT_FILE_H
 #define TOOLS_COMMON_OUT_FILE_H
 
-#include "tools/common/temporary.h"
+#include "tools/common/pending.h"
 
 #include <stitch/stitch.h>
 
 typedef struct out_file {
-  FILE *stream; /* write here; a failed write is reported by the close or the commit */
-  char *path;
-  temporary *temporary; /* NULL for a pipe or a device, which is written directly */
+  FILE *stream;          /* write here; a failed write is reported by the close or the commit */
+  pending_save *pending; /* NULL for standard output */
+  char *path;            /* as it was given */
 } out_file;
 
-/* "-" is standard output. A symbolic link is followed, and a replaced file keeps its mode. */
+/* "-" is standard output. */
 stitch_status out_file_open(out_file *file, const char *path, stitch_error *error);
 /* Optional: gives the descriptor back, for those who write many files. */
 stitch_status out_file_close(out_file *file, stitch_error *error);

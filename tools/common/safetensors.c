@@ -11,7 +11,7 @@
 enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 16 << 20 };
 
 struct safetensors {
-  json_t *entries; /* by name: {"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]} */
+  stitch__json *entries; /* by name: {"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]} */
   size_t data_start, data_bytes;
   in_file source;
   char *path; /* if it was opened by one */
@@ -19,14 +19,18 @@ struct safetensors {
 
 typedef struct entry {
   const char *dtype;
-  json_t *shape;
-  json_int_t begin, end;
+  const stitch__json *shape;
+  int64_t begin, end;
 } entry;
 
-static stitch_status read_entry(json_t *json, entry *out, stitch_error *error) {
-  if (json_unpack(json, "{s:s, s:o, s:[II!]}", "dtype", &out->dtype, "shape", &out->shape,
-                  "data_offsets", &out->begin, &out->end) ||
-      !json_is_array(out->shape))
+static stitch_status read_entry(const stitch__json *json, entry *out, stitch_error *error) {
+  const stitch__json *offsets = stitch__json_member(json, "data_offsets");
+  const stitch__json *begin = stitch__json_item(offsets, 0), *end = stitch__json_item(offsets, 1);
+  *out = (entry){stitch__json_string(stitch__json_member(json, "dtype")),
+                 stitch__json_member(json, "shape"), stitch__json_integer(begin),
+                 stitch__json_integer(end)};
+  if (!out->dtype || !stitch__json_is_list(out->shape) || stitch__json_item_count(offsets) != 2 ||
+      !stitch__json_is_integer(begin) || !stitch__json_is_integer(end))
     return FAILURE(error, STITCH_INVALID_ARGUMENT,
                    "expected a \"dtype\", a \"shape\" and two \"data_offsets\"");
   if (out->begin < 0 || out->end < out->begin)
@@ -39,9 +43,8 @@ static stitch_status read_entry(json_t *json, entry *out, stitch_error *error) {
  */
 static stitch_status check_extent(const safetensors *file, stitch_error *error) {
   uint64_t last = 0, total = 0;
-  const char *name;
-  json_t *json;
-  json_object_foreach(file->entries, name, json) {
+  STITCH__JSON_FOR_EACH_KEY(name, file->entries) {
+    const stitch__json *json = stitch__json_member(file->entries, name);
     entry found;
     RETURN_IF_FAILED_IN(read_entry(json, &found, error), error, "tensor \"%s\"", name);
     if ((uint64_t)found.end > last) last = (uint64_t)found.end;
@@ -71,14 +74,12 @@ static stitch_status read_header(safetensors *file, stitch_error *error) {
 
   void *text;
   RETURN_IF_FAILED(in_file_read(&file->source, LENGTH_BYTES, size, &text, error));
-  json_error_t problem;
-  file->entries = json_loadb(text, size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &problem);
+  stitch_status status = stitch__json_parse(
+      text, size, STITCH__JSON_UNIQUE_KEYS | STITCH__JSON_ALLOW_NUL, &file->entries, error);
   free(text);
-  if (!file->entries && !*problem.text) return OUT_OF_MEMORY(error);
-  if (!file->entries)
-    return FAILURE(error, STITCH_INVALID_ARGUMENT, "the header is malformed at its byte %d: %s",
-                   problem.position, problem.text);
-  json_object_del(file->entries, "__metadata__");
+  if (status == STITCH_INVALID_ARGUMENT) error_prefix(error, "the header is malformed");
+  RETURN_IF_FAILED(status);
+  stitch__json_remove(file->entries, "__metadata__");
   file->data_start = LENGTH_BYTES + size;
   file->data_bytes = length - LENGTH_BYTES - size;
   return check_extent(file, error);
@@ -112,7 +113,7 @@ stitch_status safetensors_parse(const void *bytes, size_t length, safetensors **
 
 void safetensors_close(safetensors *file) {
   if (!file) return;
-  json_decref(file->entries);
+  stitch__json_free(file->entries);
   in_file_close(&file->source);
   free(file->path);
   free(file);
@@ -129,11 +130,11 @@ stitch_status safetensors_check_current(const safetensors *file, stitch_error *e
 }
 
 const char *safetensors_next(const safetensors *file, const char *previous) {
-  return json_next_key(file->entries, previous);
+  return stitch__json_next_key(file->entries, previous);
 }
 
 bool safetensors_has(const safetensors *file, const char *name) {
-  return json_object_get(file->entries, name) != NULL;
+  return stitch__json_member(file->entries, name) != NULL;
 }
 
 static stitch_dtype dtype_named(const char *name) {
@@ -157,21 +158,21 @@ static stitch_status read_type(const entry *found, stitch_type *out_type, stitch
   *out_type = (stitch_type){.dtype = dtype_named(found->dtype)};
   if (!out_type->dtype)
     return FAILURE(error, STITCH_UNSUPPORTED, "Stitch lacks the dtype \"%s\"", found->dtype);
-  size_t rank = json_array_size(found->shape);
+  size_t rank = stitch__json_item_count(found->shape);
   if (rank > STITCH_MAX_RANK)
     return FAILURE(error, STITCH_OUT_OF_RANGE, "it has %zu axes, past the limit of %d", rank,
                    STITCH_MAX_RANK);
   for (size_t axis = 0; axis < rank; axis++) {
-    json_t *size = json_array_get(found->shape, axis);
-    if (!json_is_integer(size))
+    const stitch__json *size = stitch__json_item(found->shape, axis);
+    if (!stitch__json_is_integer(size))
       return FAILURE(error, STITCH_INVALID_ARGUMENT, "expected whole numbers in its shape");
-    out_type->shape[out_type->rank++] = json_integer_value(size);
+    out_type->shape[out_type->rank++] = stitch__json_integer(size);
   }
   return STITCH_OK;
 }
 
-static stitch_status read_tensor(const safetensors *file, json_t *json, host_tensor *out_tensor,
-                                 stitch_error *error) {
+static stitch_status read_tensor(const safetensors *file, const stitch__json *json,
+                                 host_tensor *out_tensor, stitch_error *error) {
   if (!json) return FAILURE(error, STITCH_NOT_FOUND, "the file has none of that name");
   entry found;
   stitch_type type;
@@ -189,8 +190,8 @@ static stitch_status read_tensor(const safetensors *file, json_t *json, host_ten
 
 stitch_status safetensors_get(const safetensors *file, const char *name, host_tensor *out_tensor,
                               stitch_error *error) {
-  RETURN_IF_FAILED_IN(read_tensor(file, json_object_get(file->entries, name), out_tensor, error),
-                      error, "%s%stensor \"%s\"", file->path ? file->path : "",
-                      file->path ? ": " : "", name);
+  RETURN_IF_FAILED_IN(
+      read_tensor(file, stitch__json_member(file->entries, name), out_tensor, error), error,
+      "%s%stensor \"%s\"", file->path ? file->path : "", file->path ? ": " : "", name);
   return STITCH_OK;
 }

@@ -1,9 +1,8 @@
 #include "tools/common/stats.h"
+#include "tools/common/json_file.h"
 #include "tools/common/out_file.h"
 #include "tools/common/status.h"
-#include "tools/common/terminal.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -37,9 +36,9 @@ uint64_t timings_median(timings *times) {
   return (times->samples[(count - 1) / 2] + times->samples[count / 2]) / 2;
 }
 
-static void write_figures(FILE *stream, const stats_figure *figures) {
+static void write_figures(stitch__writer *out, const stats_figure *figures) {
   for (; figures && figures->key; figures++)
-    fprintf(stream, "  \"%s\": %" PRIu64 ",\n", figures->key, figures->value);
+    stitch__put_integer(out, figures->key, (int64_t)figures->value);
 }
 
 stitch_status stats_write(FILE *stream, stitch_executable *executable, uint64_t launch_ns,
@@ -62,12 +61,12 @@ stitch_status stats_write(FILE *stream, stitch_executable *executable, uint64_t 
       {"rebuilds", stats.rebuilds},
       {0},
   };
-  fputs("{\n", stream);
-  write_figures(stream, figures);
-  write_figures(stream, extra);
-  fputs("  \"rebuild_reason\": ", stream);
-  terminal_print_json(stream, stats.rebuild_reason ? stats.rebuild_reason : "");
-  fputs("\n}\n", stream);
+  stitch__writer out = JSON_WRITER(stream);
+  stitch__put_open(&out, NULL, '{', STITCH__MANY_LINES);
+  write_figures(&out, figures);
+  write_figures(&out, extra);
+  stitch__put_string(&out, "rebuild_reason", stats.rebuild_reason ? stats.rebuild_reason : "");
+  stitch__put_close(&out, '}');
   return STITCH_OK;
 }
 

@@ -26,8 +26,6 @@ const char *terminal_code(FILE *stream, terminal_style style);
 int terminal_print(FILE *stream, terminal_style style, const char *text);
 /* That number alone. */
 int terminal_width(const char *text);
-/* Prints a JSON string, quotes included, that is as harmless. Broken UTF-8 becomes U+FFFD. */
-void terminal_print_json(FILE *stream, const char *text);
 
 /* Returned by value: printf("%s", amount_of_bytes(size).text). */
 typedef struct amount {

@@ -102,7 +102,7 @@ static void print_attrs(page *p, const stitch_attr_spec *const *list) {
     page_row(p, "%s", (*list)->value.name);
     page_cell(p, "%s", stitch__attr_type_name((*list)->value.type));
     page_cell(p, "%s", is_required ? "-" : "");
-    if (!is_required) out_attr(&(json_out){p->stream}, NULL, &(*list)->value);
+    if (!is_required) stitch__put_bare_literal(&JSON_WRITER(p->stream), NULL, &(*list)->value);
     add_traits(p, traits_of_attr(*list));
     page_cell(p, "%s", (*list)->doc);
   }
@@ -137,73 +137,75 @@ void handler_print(page *p, const stitch_handler *h) {
 
 /* ---- JSON ------------------------------------------------------------------------------------ */
 
-static void write_traits(json_out *out, traits list) {
+static void write_traits(stitch__writer *out, traits list) {
   for (size_t i = 0; list.items[i].name; i++)
-    out_bool(out, list.items[i].name, list.items[i].present);
+    stitch__put_bool(out, list.items[i].name, list.items[i].present);
 }
 
-static void write_allowed_types(json_out *out, const stitch_operand *tensor) {
-  out_open(out, "dtypes", '[', ONE_LINE);
+static void write_allowed_types(stitch__writer *out, const stitch_operand *tensor) {
+  stitch__put_open(out, "dtypes", '[', STITCH__ONE_LINE);
   for (stitch_dtype dtype = 1; stitch__dtype_bytes(dtype); dtype <<= 1)
-    if (!tensor->dtypes || tensor->dtypes & dtype) out_string(out, NULL, stitch_dtype_name(dtype));
-  out_close(out, ']');
-  out_open(out, "ranks", '[', ONE_LINE);
+    if (!tensor->dtypes || tensor->dtypes & dtype)
+      stitch__put_string(out, NULL, stitch_dtype_name(dtype));
+  stitch__put_close(out, ']');
+  stitch__put_open(out, "ranks", '[', STITCH__ONE_LINE);
   for (int rank = 0; rank <= STITCH_MAX_RANK; rank++)
-    if (!tensor->ranks || tensor->ranks & STITCH_RANK(rank)) out_int(out, NULL, rank);
-  out_close(out, ']');
+    if (!tensor->ranks || tensor->ranks & STITCH_RANK(rank)) stitch__put_integer(out, NULL, rank);
+  stitch__put_close(out, ']');
 }
 
-static void write_tensors(json_out *out, const char *key, const stitch_operand *const *list) {
-  out_open(out, key, '[', MANY_LINES);
+static void write_tensors(stitch__writer *out, const char *key, const stitch_operand *const *list) {
+  stitch__put_open(out, key, '[', STITCH__MANY_LINES);
   for (; *list; list++) {
-    out_open(out, NULL, '{', ONE_LINE);
-    out_string(out, "name", (*list)->name);
+    stitch__put_open(out, NULL, '{', STITCH__ONE_LINE);
+    stitch__put_string(out, "name", (*list)->name);
     write_allowed_types(out, *list);
     write_traits(out, traits_of_tensor(*list));
-    out_string(out, "reuses", (*list)->reuses);
-    out_close(out, '}');
+    stitch__put_string(out, "reuses", (*list)->reuses);
+    stitch__put_close(out, '}');
   }
-  out_close(out, ']');
+  stitch__put_close(out, ']');
 }
 
-static void write_attrs(json_out *out, const stitch_attr_spec *const *list) {
-  out_open(out, "attrs", '[', MANY_LINES);
+static void write_attrs(stitch__writer *out, const stitch_attr_spec *const *list) {
+  stitch__put_open(out, "attrs", '[', STITCH__MANY_LINES);
   for (; *list; list++) {
-    out_open(out, NULL, '{', ONE_LINE);
-    out_string(out, "name", (*list)->value.name);
-    out_string(out, "type", stitch__attr_type_name((*list)->value.type));
-    if (!((*list)->flags & STITCH_REQUIRED)) out_attr(out, "default", &(*list)->value);
+    stitch__put_open(out, NULL, '{', STITCH__ONE_LINE);
+    stitch__put_string(out, "name", (*list)->value.name);
+    stitch__put_string(out, "type", stitch__attr_type_name((*list)->value.type));
+    if (!((*list)->flags & STITCH_REQUIRED))
+      stitch__put_bare_literal(out, "default", &(*list)->value);
     write_traits(out, traits_of_attr(*list));
-    out_string(out, "doc", (*list)->doc);
-    out_close(out, '}');
+    stitch__put_string(out, "doc", (*list)->doc);
+    stitch__put_close(out, '}');
   }
-  out_close(out, ']');
+  stitch__put_close(out, ']');
 }
 
-static void write_impl(json_out *out, const char *platform, const stitch_impl *impl) {
+static void write_impl(stitch__writer *out, const char *platform, const stitch_impl *impl) {
   if (!impl) return;
-  out_open(out, platform, '{', ONE_LINE);
+  stitch__put_open(out, platform, '{', STITCH__ONE_LINE);
   write_traits(out, hooks_of_impl(impl));
   write_traits(out, needs_of_impl(impl));
-  out_close(out, '}');
+  stitch__put_close(out, '}');
 }
 
-void handler_write(json_out *out, const char *key, const stitch_handler *h) {
-  out_open(out, key, '{', MANY_LINES);
-  out_string(out, "name", h->name);
-  out_string(out, "doc", h->doc);
-  out_string(out, "file", file_of(h));
-  out_int(out, "version", h->version);
-  out_int(out, "oldest_version", h->oldest_version);
+void handler_write(stitch__writer *out, const char *key, const stitch_handler *h) {
+  stitch__put_open(out, key, '{', STITCH__MANY_LINES);
+  stitch__put_string(out, "name", h->name);
+  stitch__put_string(out, "doc", h->doc);
+  stitch__put_string(out, "file", file_of(h));
+  stitch__put_integer(out, "version", h->version);
+  stitch__put_integer(out, "oldest_version", h->oldest_version);
   write_traits(out, traits_of_handler(h));
-  out_string(out, "batching", batching_name(h->batching));
-  out_string(out, "gradient", h->gradient);
+  stitch__put_string(out, "batching", batching_name(h->batching));
+  stitch__put_string(out, "gradient", h->gradient);
   write_tensors(out, "operands", h->operands);
   write_tensors(out, "results", h->results);
   write_attrs(out, h->attrs);
-  out_open(out, "platforms", '{', MANY_LINES);
+  stitch__put_open(out, "platforms", '{', STITCH__MANY_LINES);
   write_impl(out, "cpu", h->cpu);
   write_impl(out, "cuda", h->cuda);
-  out_close(out, '}');
-  out_close(out, '}');
+  stitch__put_close(out, '}');
+  stitch__put_close(out, '}');
 }

@@ -30,10 +30,9 @@ static subject subject_of(const char *operand) {
 static stitch_status show(const settings *wanted, const stitch_handler *handler, listing list,
                           stitch_error *error) {
   if (wanted->json) {
-    json_out out = {stdout};
-    out_open_report(&out);
+    stitch__writer out = open_json_report();
     handler ? handler_write(&out, "handler", handler) : plugins_write(&out, &list);
-    out_close_report(&out);
+    stitch__put_close(&out, '}');
     return STITCH_OK;
   }
   page p;

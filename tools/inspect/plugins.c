@@ -78,50 +78,50 @@ void plugins_print(page *p, const listing *list) {
 
 /* ---- JSON ------------------------------------------------------------------------------------ */
 
-static void write_search_path(json_out *out, const stitch_registry *registry) {
-  out_open(out, "search_path", '[', MANY_LINES);
+static void write_search_path(stitch__writer *out, const stitch_registry *registry) {
+  stitch__put_open(out, "search_path", '[', STITCH__MANY_LINES);
   const char *place;
   for (size_t i = 0; (place = stitch__registry_place(registry, i)); i++) {
-    out_open(out, NULL, '{', ONE_LINE);
-    out_string(out, "path", place);
-    out_bool(out, "exists", exists(place));
-    out_close(out, '}');
+    stitch__put_open(out, NULL, '{', STITCH__ONE_LINE);
+    stitch__put_string(out, "path", place);
+    stitch__put_bool(out, "exists", exists(place));
+    stitch__put_close(out, '}');
   }
-  out_close(out, ']');
+  stitch__put_close(out, ']');
 }
 
-static void write_plugin(json_out *out, const stitch_file *file) {
-  out_open(out, NULL, '{', MANY_LINES);
-  out_string(out, "name", file->plugin->name);
-  out_string(out, "version", file->plugin->version);
-  out_string(out, "doc", file->plugin->doc);
-  out_string(out, "file", file->path);
-  out_int(out, "abi_version", file->plugin->abi_version);
-  out_open(out, "warnings", '[', ONE_LINE);
-  out_close(out, ']');
-  out_open(out, "handlers", '[', MANY_LINES);
+static void write_plugin(stitch__writer *out, const stitch_file *file) {
+  stitch__put_open(out, NULL, '{', STITCH__MANY_LINES);
+  stitch__put_string(out, "name", file->plugin->name);
+  stitch__put_string(out, "version", file->plugin->version);
+  stitch__put_string(out, "doc", file->plugin->doc);
+  stitch__put_string(out, "file", file->path);
+  stitch__put_integer(out, "abi_version", file->plugin->abi_version);
+  stitch__put_open(out, "warnings", '[', STITCH__ONE_LINE);
+  stitch__put_close(out, ']');
+  stitch__put_open(out, "handlers", '[', STITCH__MANY_LINES);
   for (const stitch_handler *const *handler = file->plugin->handlers; *handler; handler++)
     handler_write(out, NULL, *handler);
-  out_close(out, ']');
-  out_close(out, '}');
+  stitch__put_close(out, ']');
+  stitch__put_close(out, '}');
 }
 
-void plugins_write(json_out *out, const listing *list) {
-  out_string(out, "stitch_version", stitch_version());
-  out_int(out, "abi_version", STITCH_ABI_VERSION);
+void plugins_write(stitch__writer *out, const listing *list) {
+  stitch__put_string(out, "stitch_version", stitch_version());
+  stitch__put_integer(out, "abi_version", STITCH_ABI_VERSION);
   write_search_path(out, list->registry);
   const stitch_file *file;
-  out_open(out, "plugins", '[', MANY_LINES);
+  stitch__put_open(out, "plugins", '[', STITCH__MANY_LINES);
   for (size_t i = 0; (file = file_at(list, i)); i++)
     if (file->plugin) write_plugin(out, file);
-  out_close(out, ']');
-  out_open(out, "files", '[', MANY_LINES);
+  stitch__put_close(out, ']');
+  stitch__put_open(out, "files", '[', STITCH__MANY_LINES);
   for (size_t i = 0; (file = file_at(list, i)); i++) {
-    out_open(out, NULL, '{', ONE_LINE);
-    out_string(out, "path", file->path);
-    out_string(out, "state", state_names[file->state]);
-    out_string(out, "reason", file->reason);
-    out_close(out, '}');
+    stitch__put_open(out, NULL, '{', STITCH__ONE_LINE);
+    stitch__put_string(out, "path", file->path);
+    stitch__put_string(out, "state", state_names[file->state]);
+    stitch__put_string(out, "reason", file->reason);
+    stitch__put_close(out, '}');
   }
-  out_close(out, ']');
+  stitch__put_close(out, ']');
 }

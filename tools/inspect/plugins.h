@@ -12,6 +12,6 @@ typedef struct listing {
 
 void plugins_print(page *p, const listing *list);
 /* Writes the members of a report. */
-void plugins_write(json_out *out, const listing *list);
+void plugins_write(stitch__writer *out, const listing *list);
 
 #endif

@@ -130,10 +130,9 @@ static stitch_status show_report(const inspection *in, stitch_error *error) {
   if (in->request->form == FORM_DOT) {
     if (in->report.graph) report_draw(stdout, &in->report);
   } else if (in->request->form == FORM_JSON) {
-    json_out out = {stdout};
-    out_open_report(&out);
+    stitch__writer out = open_json_report();
     report_write(&out, &in->report);
-    out_close_report(&out);
+    stitch__put_close(&out, '}');
   } else {
     page p;
     STITCH__TRY(page_open(&p, error));

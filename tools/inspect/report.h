@@ -40,7 +40,7 @@ const char *type_of_value(const stitch__value *value, stitch__text *buffer);
 const char *name_of_value(const stitch_program *program, uint32_t value);
 
 void report_print(page *p, const report *r);
-void report_write(json_out *out, const report *r);
+void report_write(stitch__writer *out, const report *r);
 /* Needs a graph. */
 void report_draw(FILE *stream, const report *r);
 

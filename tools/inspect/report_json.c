@@ -1,126 +1,127 @@
 /* A program's report, for scripts. */
 #include "tools/inspect/report.h"
 
-static void write_names(json_out *out, const char *key, const stitch_program *program,
+static void write_names(stitch__writer *out, const char *key, const stitch_program *program,
                         const uint32_t *values, size_t count) {
-  out_open(out, key, '[', ONE_LINE);
+  stitch__put_open(out, key, '[', STITCH__ONE_LINE);
   for (size_t i = 0; i < count; i++)
-    out_string(out, NULL, name_of_value(program, values[i]));
-  out_close(out, ']');
+    stitch__put_string(out, NULL, name_of_value(program, values[i]));
+  stitch__put_close(out, ']');
 }
 
-static void write_attrs(json_out *out, const char *key, const stitch_attr *attrs, size_t count) {
-  out_attr(out, key, &(stitch_attr)STITCH_DICT(key, attrs, count));
+static void write_attrs(stitch__writer *out, const char *key, const stitch_attr *attrs,
+                        size_t count) {
+  stitch__put_bare_literal(out, key, &(stitch_attr)STITCH_DICT(key, attrs, count));
 }
 
-static void write_needs(json_out *out, const report *r) {
-  out_open(out, "needs", '[', MANY_LINES);
+static void write_needs(stitch__writer *out, const report *r) {
+  stitch__put_open(out, "needs", '[', STITCH__MANY_LINES);
   for (const need *n = r->needs; n < r->needs + r->need_count; n++) {
-    out_open(out, NULL, '{', ONE_LINE);
-    out_string(out, "handler", n->handler);
-    out_int(out, "version", n->version);
-    out_int(out, "calls", n->calls);
-    out_string(out, "status", n->status);
+    stitch__put_open(out, NULL, '{', STITCH__ONE_LINE);
+    stitch__put_string(out, "handler", n->handler);
+    stitch__put_integer(out, "version", n->version);
+    stitch__put_integer(out, "calls", n->calls);
+    stitch__put_string(out, "status", n->status);
     if (n->at_hand)
-      out_int(out, "version_at_hand", n->at_hand->version);
+      stitch__put_integer(out, "version_at_hand", n->at_hand->version);
     else
-      out_string(out, "detail", n->detail);
-    out_close(out, '}');
+      stitch__put_string(out, "detail", n->detail);
+    stitch__put_close(out, '}');
   }
-  out_close(out, ']');
+  stitch__put_close(out, ']');
 }
 
-static void write_values(json_out *out, const stitch_program *program) {
+static void write_values(stitch__writer *out, const stitch_program *program) {
   static const char *const kinds[] = {[STITCH__INPUT] = "input",
                                       [STITCH__RESULT] = "result",
                                       [STITCH__RESHAPE] = "reshape",
                                       [STITCH__SLICE] = "slice"};
-  out_open(out, "values", '[', MANY_LINES);
+  stitch__put_open(out, "values", '[', STITCH__MANY_LINES);
   for (size_t i = 0; i < program->values.count; i++) {
     const stitch__value *value = &program->values.items[i];
-    out_open(out, NULL, '{', ONE_LINE);
-    out_string(out, "name", value->name);
-    out_string(out, "kind", kinds[value->kind]);
-    out_string(out, "type", value->dtype ? type_of_value(value, &(stitch__text){0}) : NULL);
+    stitch__put_open(out, NULL, '{', STITCH__ONE_LINE);
+    stitch__put_string(out, "name", value->name);
+    stitch__put_string(out, "kind", kinds[value->kind]);
+    stitch__put_string(out, "type", value->dtype ? type_of_value(value, &(stitch__text){0}) : NULL);
     if (value->kind == STITCH__INPUT)
-      out_bool(out, "mutated", value->mutated);
+      stitch__put_bool(out, "mutated", value->mutated);
     else if (value->kind != STITCH__RESULT)
-      out_string(out, "base", name_of_value(program, value->source));
-    out_pairs(out, "metadata", value->metadata);
-    out_close(out, '}');
+      stitch__put_string(out, "base", name_of_value(program, value->source));
+    stitch__put_pairs(out, "metadata", value->metadata);
+    stitch__put_close(out, '}');
   }
-  out_close(out, ']');
+  stitch__put_close(out, ']');
 }
 
-static void write_way(json_out *out, const char *platform, way w) {
-  out_open(out, platform, '{', ONE_LINE);
-  out_string(out, "entry", w.entry);
-  out_string(out, "reason", w.reason);
-  out_close(out, '}');
+static void write_way(stitch__writer *out, const char *platform, way w) {
+  stitch__put_open(out, platform, '{', STITCH__ONE_LINE);
+  stitch__put_string(out, "entry", w.entry);
+  stitch__put_string(out, "reason", w.reason);
+  stitch__put_close(out, '}');
 }
 
-static void write_calls(json_out *out, const report *r) {
+static void write_calls(stitch__writer *out, const report *r) {
   const stitch_program *program = r->program;
-  out_open(out, "calls", '[', MANY_LINES);
+  stitch__put_open(out, "calls", '[', STITCH__MANY_LINES);
   for (size_t i = 0; i < program->calls.count; i++) {
     const stitch__call *call = &program->calls.items[i];
-    out_open(out, NULL, '{', ONE_LINE);
-    out_string(out, "handler", call->handler_name);
-    out_int(out, "version", call->version);
-    out_string(out, "name", call->name);
+    stitch__put_open(out, NULL, '{', STITCH__ONE_LINE);
+    stitch__put_string(out, "handler", call->handler_name);
+    stitch__put_integer(out, "version", call->version);
+    stitch__put_string(out, "name", call->name);
     write_names(out, "args", program, call->values, call->operand_count);
     write_names(out, "results", program, call->values + call->operand_count, call->result_count);
     write_attrs(out, "attrs", call->attrs, call->attr_count);
-    out_pairs(out, "metadata", call->metadata);
+    stitch__put_pairs(out, "metadata", call->metadata);
     write_way(out, "cpu", way_of_call(r, call, false));
     write_way(out, "cuda", way_of_call(r, call, true));
-    out_close(out, '}');
+    stitch__put_close(out, '}');
   }
-  out_close(out, ']');
+  stitch__put_close(out, ']');
 }
 
-static void write_graph(json_out *out, const stitch_program *program, const graph *g) {
-  out_open(out, "graph", '{', MANY_LINES);
-  out_int(out, "width", g->width);
-  out_open(out, "critical_path", '[', ONE_LINE);
+static void write_graph(stitch__writer *out, const stitch_program *program, const graph *g) {
+  stitch__put_open(out, "graph", '{', STITCH__MANY_LINES);
+  stitch__put_integer(out, "width", g->width);
+  stitch__put_open(out, "critical_path", '[', STITCH__ONE_LINE);
   for (uint32_t i = 0; i < g->critical_length; i++)
-    out_int(out, NULL, g->critical_path[i]);
-  out_close(out, ']');
-  out_open(out, "edges", '[', MANY_LINES);
+    stitch__put_integer(out, NULL, g->critical_path[i]);
+  stitch__put_close(out, ']');
+  stitch__put_open(out, "edges", '[', STITCH__MANY_LINES);
   for (const edge *e = g->edges; e < g->edges + g->edge_count; e++) {
-    out_open(out, NULL, '{', ONE_LINE);
-    out_int(out, "from", e->from);
-    out_int(out, "to", e->to);
-    out_string(out, "cause", e->cause);
+    stitch__put_open(out, NULL, '{', STITCH__ONE_LINE);
+    stitch__put_integer(out, "from", e->from);
+    stitch__put_integer(out, "to", e->to);
+    stitch__put_string(out, "cause", e->cause);
     write_names(out, "values", program, e->values, e->value_count);
-    out_close(out, '}');
+    stitch__put_close(out, '}');
   }
-  out_close(out, ']');
-  out_close(out, '}');
+  stitch__put_close(out, ']');
+  stitch__put_close(out, '}');
 }
 
-static void write_memory(json_out *out, const graph *g) {
-  out_open(out, "memory", '{', MANY_LINES);
-  out_int(out, "input_bytes", (int64_t)g->input_bytes);
-  out_int(out, "output_bytes", (int64_t)g->output_bytes);
-  out_int(out, "intermediate_bytes", (int64_t)g->intermediate_bytes);
-  out_int(out, "shared_bytes", (int64_t)g->shared_bytes);
-  if (g->arena_bytes >= 0) out_int(out, "arena_bytes", g->arena_bytes);
-  out_close(out, '}');
+static void write_memory(stitch__writer *out, const graph *g) {
+  stitch__put_open(out, "memory", '{', STITCH__MANY_LINES);
+  stitch__put_integer(out, "input_bytes", (int64_t)g->input_bytes);
+  stitch__put_integer(out, "output_bytes", (int64_t)g->output_bytes);
+  stitch__put_integer(out, "intermediate_bytes", (int64_t)g->intermediate_bytes);
+  stitch__put_integer(out, "shared_bytes", (int64_t)g->shared_bytes);
+  if (g->arena_bytes >= 0) stitch__put_integer(out, "arena_bytes", g->arena_bytes);
+  stitch__put_close(out, '}');
 }
 
-void report_write(json_out *out, const report *r) {
+void report_write(stitch__writer *out, const report *r) {
   const stitch_program *program = r->program;
-  out_open(out, "program", '{', MANY_LINES);
-  out_string(out, "file", r->path);
-  out_bool(out, "complete", r->graph);
-  out_string(out, "problem", r->problem);
+  stitch__put_open(out, "program", '{', STITCH__MANY_LINES);
+  stitch__put_string(out, "file", r->path);
+  stitch__put_bool(out, "complete", r->graph);
+  stitch__put_string(out, "problem", r->problem);
   write_needs(out, r);
-  out_pairs(out, "metadata", program->metadata);
-  out_open(out, "dims", '{', ONE_LINE);
+  stitch__put_pairs(out, "metadata", program->metadata);
+  stitch__put_open(out, "dims", '{', STITCH__ONE_LINE);
   for (size_t i = 0; i < program->dims.count; i++)
-    out_int(out, program->dims.items[i].name, program->dims.items[i].bound);
-  out_close(out, '}');
+    stitch__put_integer(out, program->dims.items[i].name, program->dims.items[i].bound);
+  stitch__put_close(out, '}');
   write_attrs(out, "params", program->params.items, program->params.count);
   write_names(out, "inputs", program, program->inputs.items, program->inputs.count);
   write_names(out, "outputs", program, program->outputs.items, program->outputs.count);
@@ -130,5 +131,5 @@ void report_write(json_out *out, const report *r) {
     write_graph(out, program, r->graph);
     write_memory(out, r->graph);
   }
-  out_close(out, '}');
+  stitch__put_close(out, '}');
 }

@@ -6,7 +6,7 @@ enum { PATH_ENDS = 6 }; /* calls shown at each end of a long critical path */
 
 static void add_pairs(page *p, const stitch_pair *pairs) {
   page_cell(p, "%s", "");
-  if (pairs->key) out_pairs(&(json_out){p->stream}, NULL, pairs);
+  if (pairs->key) stitch__put_pairs(&JSON_WRITER(p->stream), NULL, pairs);
 }
 
 static void print_summary(page *p, const report *r) {
@@ -24,7 +24,7 @@ static void print_summary(page *p, const report *r) {
   for (size_t i = 0; i < program->params.count; i++) {
     page_row(p, "parameter");
     page_cell(p, "%s = ", program->params.items[i].name);
-    out_attr(&(json_out){p->stream}, NULL, &program->params.items[i]);
+    stitch__put_bare_literal(&JSON_WRITER(p->stream), NULL, &program->params.items[i]);
   }
   if (program->metadata->key) {
     page_row(p, "metadata");
@@ -88,7 +88,7 @@ static void add_call(page *p, const stitch_program *program, const stitch__call 
   put_names(p->stream, program, call->values, call->operand_count);
   for (uint32_t i = 0; i < call->attr_count; i++) {
     fprintf(p->stream, "%s%s=", i || call->operand_count ? ", " : "", call->attrs[i].name);
-    out_attr(&(json_out){p->stream}, NULL, &call->attrs[i]);
+    stitch__put_bare_literal(&JSON_WRITER(p->stream), NULL, &call->attrs[i]);
   }
   fputc(')', p->stream);
 }

@@ -2,12 +2,14 @@
 #ifndef TOOLS_MIGRATE_DEPLOYMENT_H
 #define TOOLS_MIGRATE_DEPLOYMENT_H
 
-#include <jansson.h>
-#include <stitch/stitch.h>
+#include "base/names.h"
+#include "json/value.h"
 
 typedef struct deployment {
   const char *path;
-  json_t *handlers; /* each one's description, by its name */
+  stitch__json *json;
+  STITCH__VECTOR(const stitch__json *) handlers; /* each one's description */
+  stitch__names index;                           /* of those, by name */
 } deployment;
 
 /* Whatever the result, deployment_free releases it. "-" is standard input. */

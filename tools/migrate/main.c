@@ -1,4 +1,6 @@
 /* ffi-migrate: saves a program again, for the plugins at hand or for older ones. */
+#include "base/arena.h"
+#include "tools/common/json_file.h"
 #include "tools/common/out_file.h"
 #include "tools/common/status.h"
 #include "tools/common/terminal.h"
@@ -21,7 +23,8 @@ typedef struct job {
   size_t steps;
   char *text;
   size_t length;
-  json_t *written; /* the set of handlers that the text calls */
+  stitch__names written; /* the set of handlers that the text calls */
+  stitch__arena written_names;
 } job;
 
 static void free_job(job *j) {
@@ -31,7 +34,8 @@ static void free_job(job *j) {
   deployment_free(&j->there);
   stitch_program_release(j->program);
   free(j->text);
-  json_decref(j->written);
+  stitch__names_free(&j->written, &stitch__default_allocator);
+  stitch__arena_free(&j->written_names);
 }
 
 static stitch_status add_target(job *j, const char *handler, uint32_t version,
@@ -84,10 +88,6 @@ static void print_step(void *user, const char *description) {
   fputc('\n', j->report);
 }
 
-static bool append_text(void *stream, const char *text, size_t length) {
-  return fwrite(text, 1, length, stream) == length;
-}
-
 static stitch_status migrate(tool *t, job *j) {
   const char *path = t->operands.items[0];
   stitch_format_options options = {sizeof options, j->targets, print_step, j};
@@ -95,33 +95,38 @@ static stitch_status migrate(tool *t, job *j) {
                                        &options, &j->program, &t->error));
   FILE *stream = open_memstream(&j->text, &j->length);
   if (!stream) return OUT_OF_MEMORY(&t->error);
-  stitch_status status = stitch_program_write(j->program, append_text, stream, &options, &t->error);
+  stitch_status status =
+      stitch_program_write(j->program, write_to_stream, stream, &options, &t->error);
   if (fclose(stream) != 0 && status == STITCH_OK) return OUT_OF_MEMORY(&t->error);
   return status;
 }
 
-static stitch_status review_call(tool *t, job *j, const json_t *call) {
-  const char *name = json_string_value(json_object_get(call, "handler"));
-  uint32_t version = (uint32_t)json_integer_value(json_object_get(call, "version"));
-  if (!name) return OUT_OF_MEMORY(&t->error);
+static stitch_status review_call(tool *t, job *j, const stitch__json *call) {
+  const char *name = stitch__json_string(stitch__json_member(call, "handler"));
+  uint32_t version = (uint32_t)stitch__json_integer(stitch__json_member(call, "version"));
   if (j->deployment_path) RETURN_IF_FAILED(deployment_check(&j->there, name, version, &t->error));
-  if (json_object_get(j->written, name)) return STITCH_OK;
+  if (stitch__names_find(&j->written, name) != STITCH__NONE) return STITCH_OK;
   const stitch_handler *handler;
   if (stitch_registry_find(t->registry, name, &handler, &t->error) != STITCH_OK)
     tool_note(t, "calls of %s are not migrated: %s", name, t->error.message);
-  return json_object_set(j->written, name, json_true()) ? OUT_OF_MEMORY(&t->error) : STITCH_OK;
+  const char *kept = stitch__arena_string(&j->written_names, name);
+  return kept && stitch__names_add(&j->written, &stitch__default_allocator, kept, 0)
+             ? STITCH_OK
+             : OUT_OF_MEMORY(&t->error);
 }
 
 /* Only the text tells where each call ended up. It has one call a line. */
 static stitch_status review_calls(tool *t, job *j) {
   static const char start[] = "\n    {\"handler\"";
   const char *end = j->text + j->length;
-  j->written = json_object();
   for (const char *at = j->text; (at = memchr(at, '\n', (size_t)(end - at))); at++) {
     if (strncmp(at, start, strlen(start)) != 0) continue;
-    json_t *call = json_loadb(at, (size_t)(end - at), JSON_DISABLE_EOF_CHECK, NULL);
+    const char *line_end = memchr(at + 1, '\n', (size_t)(end - at - 1));
+    size_t length = (size_t)(line_end - at) - (line_end[-1] == ',');
+    stitch__json *call;
+    RETURN_IF_FAILED(stitch__json_parse(at, length, 0, &call, &t->error));
     stitch_status status = review_call(t, j, call);
-    json_decref(call);
+    stitch__json_free(call);
     RETURN_IF_FAILED(status);
   }
   return STITCH_OK;
@@ -135,7 +140,7 @@ static stitch_status review_targets(tool *t, const job *j) {
   for (size_t i = 0; i < j->to.count && !leaves_a_handler; i++) {
     const char *name = j->targets[i].handler;
     const stitch_handler *handler;
-    if (json_object_get(j->written, name)) continue;
+    if (stitch__names_find(&j->written, name) != STITCH__NONE) continue;
     if (stitch_registry_find(t->registry, name, &handler, NULL) == STITCH_OK &&
         handler->flags & STITCH_RETIRED)
       return FAILURE(&t->error, STITCH_INCOMPATIBLE,
@@ -180,7 +185,7 @@ static int run(tool *t) {
 }
 
 int main(int argc, char **argv) {
-  job j = {0};
+  job j = {.written_names = {&stitch__default_allocator}};
   const tool_option options[] = {
       {"output", "OUT.json", "the file to write, or - for standard output", 'o',
        .text = &j.output_path},

@@ -1,7 +1,7 @@
 #include "tools/run/trace.h"
+#include "tools/common/json_file.h"
 #include "tools/common/stats.h"
 #include "tools/common/status.h"
-#include "tools/common/terminal.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -69,78 +69,83 @@ size_t trace_dropped(const trace *t) {
   return dropped;
 }
 
-static void write_pair(FILE *stream, const char *before, const char *key, const char *text) {
-  fputs(before, stream);
-  terminal_print_json(stream, key);
-  fputc(':', stream);
-  terminal_print_json(stream, text);
+static void open_event(stitch__writer *out, const char *phase, const char *name, size_t worker) {
+  stitch__put_open(out, NULL, '{', STITCH__ONE_LINE);
+  stitch__put_string(out, "ph", phase);
+  stitch__put_string(out, "name", name);
+  stitch__put_integer(out, "pid", 1);
+  /* Perfetto takes thread 0 for the kernel's idle task. */
+  stitch__put_integer(out, "tid", (int64_t)worker + 1);
 }
 
-static void write_metadata(FILE *stream, const stitch_pair *pairs) {
-  fputc('{', stream);
-  for (const stitch_pair *pair = pairs; pair && pair->key; pair++)
-    write_pair(stream, pair == pairs ? "" : ",", pair->key, pair->value);
-  fputc('}', stream);
+/* `kind` is "process_name" or "thread_name". */
+static void write_name(stitch__writer *out, const char *kind, size_t worker, const char *name) {
+  open_event(out, "M", kind, worker);
+  stitch__put_pairs(out, "args", (stitch_pair[]){{"name", name}, {0}});
+  stitch__put_close(out, '}');
 }
 
-static stitch_status write_call(FILE *stream, const stitch_program *program, size_t index,
-                                stitch_error *error) {
-  if (index == TRACE_LAUNCH) return write_pair(stream, ",", "name", "launch"), STITCH_OK;
-  stitch_item call = {.size = sizeof call};
-  RETURN_IF_FAILED(stitch_program_item(program, STITCH_PART_CALLS, index, &call, error));
-  write_pair(stream, ",", "name", call.name ? call.name : call.handler);
-  fprintf(stream, ",\"args\":{\"call\":%zu", index);
-  write_pair(stream, ",", "handler", call.handler);
-  fputs(",\"metadata\":", stream);
-  write_metadata(stream, call.metadata);
-  fputc('}', stream);
+static stitch_status write_span(stitch__writer *out, const trace *t, size_t worker, const span *s,
+                                const stitch_program *program, stitch_error *error) {
+  stitch_item call = {.size = sizeof call, .name = "launch"};
+  if (s->call != TRACE_LAUNCH)
+    RETURN_IF_FAILED(stitch_program_item(program, STITCH_PART_CALLS, s->call, &call, error));
+  open_event(out, "X", call.name ? call.name : call.handler, worker);
+  stitch__put_number(out, "ts", (double)(s->start_ns - t->origin_ns) / 1e3, true);
+  stitch__put_number(out, "dur", (double)(s->end_ns - s->start_ns) / 1e3, true);
+  if (s->call != TRACE_LAUNCH) {
+    stitch__put_open(out, "args", '{', STITCH__ONE_LINE);
+    stitch__put_integer(out, "call", (int64_t)s->call);
+    stitch__put_string(out, "handler", call.handler);
+    stitch__put_pairs(out, "metadata", call.metadata);
+    stitch__put_close(out, '}');
+  }
+  stitch__put_close(out, '}');
   return STITCH_OK;
 }
 
 /* A mark at the start of the timeline, since a viewer shows only what an event carries. */
-static void write_mark(FILE *stream, const char *kind, const char *name, const stitch_pair *pairs) {
+static void write_mark(stitch__writer *out, const char *kind, const char *name,
+                       const stitch_pair *pairs) {
   if (!pairs->key) return;
-  fputs(",\n{\"ph\":\"i\",\"s\":\"p\",\"pid\":1,\"tid\":1,\"ts\":0", stream);
-  write_pair(stream, ",", "cat", kind);
-  write_pair(stream, ",", "name", name);
-  fputs(",\"args\":{\"metadata\":", stream);
-  write_metadata(stream, pairs);
-  fputs("}}", stream);
+  open_event(out, "i", name, 0);
+  stitch__put_string(out, "s", "p");
+  stitch__put_integer(out, "ts", 0);
+  stitch__put_string(out, "cat", kind);
+  stitch__put_open(out, "args", '{', STITCH__ONE_LINE);
+  stitch__put_pairs(out, "metadata", pairs);
+  stitch__put_close(out, '}');
+  stitch__put_close(out, '}');
 }
 
-static stitch_status write_marks(FILE *stream, const stitch_program *program, stitch_part part,
-                                 const char *kind, stitch_error *error) {
+static stitch_status write_marks(stitch__writer *out, const stitch_program *program,
+                                 stitch_part part, const char *kind, stitch_error *error) {
   for (size_t i = 0; i < stitch_program_count(program, part); i++) {
     stitch_item item = {.size = sizeof item};
     RETURN_IF_FAILED(stitch_program_item(program, part, i, &item, error));
-    write_mark(stream, kind, item.name, item.metadata);
+    write_mark(out, kind, item.name, item.metadata);
   }
   return STITCH_OK;
 }
 
 stitch_status trace_write(const trace *t, const stitch_program *program, FILE *stream,
                           stitch_error *error) {
-  fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n"
-        "{\"ph\":\"M\",\"pid\":1,\"name\":\"process_name\",\"args\":{\"name\":\"ffi-run\"}}",
-        stream);
-  write_mark(stream, "program", "program", stitch_program_metadata(program, NULL));
-  RETURN_IF_FAILED(write_marks(stream, program, STITCH_PART_INPUTS, "input", error));
-  RETURN_IF_FAILED(write_marks(stream, program, STITCH_PART_OUTPUTS, "output", error));
+  stitch__writer out = JSON_WRITER(stream);
+  stitch__put_open(&out, NULL, '{', STITCH__MANY_LINES);
+  stitch__put_string(&out, "displayTimeUnit", "ns");
+  stitch__put_open(&out, "traceEvents", '[', STITCH__MANY_LINES);
+  write_name(&out, "process_name", 0, "ffi-run");
+  write_mark(&out, "program", "program", stitch_program_metadata(program, NULL));
+  RETURN_IF_FAILED(write_marks(&out, program, STITCH_PART_INPUTS, "input", error));
+  RETURN_IF_FAILED(write_marks(&out, program, STITCH_PART_OUTPUTS, "output", error));
   for (size_t worker = 0; worker < t->workers; worker++) {
-    /* Perfetto takes thread 0 for the kernel's idle task. */
-    size_t thread = worker + 1;
-    fprintf(stream,
-            ",\n{\"ph\":\"M\",\"pid\":1,\"tid\":%zu,\"name\":\"thread_name\","
-            "\"args\":{\"name\":\"worker %zu\"}}",
-            thread, worker);
-    for (size_t i = 0; i < t->tracks[worker].count; i++) {
-      const span *s = &t->tracks[worker].spans[i];
-      fprintf(stream, ",\n{\"ph\":\"X\",\"pid\":1,\"tid\":%zu,\"ts\":%.3f,\"dur\":%.3f", thread,
-              (double)(s->start_ns - t->origin_ns) / 1e3, (double)(s->end_ns - s->start_ns) / 1e3);
-      RETURN_IF_FAILED(write_call(stream, program, s->call, error));
-      fputc('}', stream);
-    }
+    char name[32];
+    snprintf(name, sizeof name, "worker %zu", worker);
+    write_name(&out, "thread_name", worker, name);
+    for (size_t i = 0; i < t->tracks[worker].count; i++)
+      RETURN_IF_FAILED(write_span(&out, t, worker, &t->tracks[worker].spans[i], program, error));
   }
-  fputs("\n]}\n", stream);
+  stitch__put_close(&out, ']');
+  stitch__put_close(&out, '}');
   return STITCH_OK;
 }

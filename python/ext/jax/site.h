@@ -2,7 +2,7 @@
 #ifndef STITCH_JAX_SITE_H
 #define STITCH_JAX_SITE_H
 
-#include "xla/abi.h"
+#include "adapters/xla/abi.h"
 
 #include <stitch/stitch.h>
 

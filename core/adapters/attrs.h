@@ -1,0 +1,36 @@
+/* The attributes of a manifest. Stitch has one integer and one float type, and foreign code insists
+ * on an exact width, so the manifest gives that. */
+#ifndef STITCH_ADAPTERS_ATTRS_H
+#define STITCH_ADAPTERS_ATTRS_H
+
+#include "json/field.h"
+
+/* The attributes of a handler or the members of a dictionary, sorted by name. */
+typedef struct stitch__manifest_attrs {
+  struct stitch__manifest_attr *items;
+  size_t count;
+} stitch__manifest_attrs;
+
+typedef struct stitch__manifest_attr {
+  stitch_attr_spec spec;
+  stitch_dtype dtype; /* of a scalar, or of an array's items */
+  stitch__manifest_attrs members;
+} stitch__manifest_attr;
+
+/* Also sets the descriptor's `attrs`, whose scalars get `scalar_flags`. */
+stitch_status stitch__manifest_attrs_read(stitch__field field, uint64_t scalar_flags,
+                                          stitch__manifest_attrs *out_attrs,
+                                          stitch_handler *descriptor);
+
+/* Stores a scalar, or the item of an array at `index`, as `dtype`. Fails if it does not fit. */
+stitch_status stitch__narrow(stitch_dtype dtype, const stitch_attr *attr, size_t index, void *to,
+                             stitch_error *error);
+/* Gives each member its value or its default, as the core does for the attributes themselves. */
+stitch_status stitch__match_members(stitch__arena *arena, const stitch__manifest_attrs *members,
+                                    const stitch_attr *dict, stitch_attr *values,
+                                    stitch_error *error);
+/* Tries those two on all of a value. `arena` is for temporary use. */
+stitch_status stitch__check_fits(stitch__arena *arena, const stitch__manifest_attr *decl,
+                                 const stitch_attr *attr, stitch_error *error);
+
+#endif

@@ -1,0 +1,69 @@
+#include "adapters/xla/manifest.h"
+
+const char *const stitch__xla_platform_names[] = {"cpu", "cuda"};
+
+#define MEMBER stitch__field_member
+
+static stitch_status read_stages(stitch__field field, stitch__xla_stages *stages) {
+  static const char *const keys[] = {"execute", "instantiate", "prepare", "initialize", NULL};
+  if (!stitch__json_is_object(field.json)) {
+    STITCH__EXPECT(field, !field.json || stitch__json_string(field.json),
+                   "a symbol, or one for each stage");
+    return stitch__field_keep_string(field, &stages->symbols[XLA_EXECUTE]);
+  }
+  if (MEMBER(field, "record").json)
+    return STITCH__FIELD_FAIL(MEMBER(field, "record"),
+                              "XLA's record stage is not supported; leave it out");
+  STITCH__TRY(stitch__field_check_keys(field, keys, 1));
+  for (int stage = 0; stage < XLA_STAGES; stage++)
+    STITCH__TRY(stitch__field_keep_string(MEMBER(field, keys[(stage + 1) % XLA_STAGES]),
+                                          &stages->symbols[stage]));
+  return STITCH_OK;
+}
+
+static stitch_status read_platforms(stitch__field field, stitch__manifest_handler *handler,
+                                    bool *out_has_state) {
+  bool has_code = *out_has_state = false;
+  for (int platform = 0; platform < STITCH__XLA_PLATFORMS; platform++) {
+    stitch__xla_stages *stages = &((stitch__xla_handler *)handler)->platforms[platform];
+    STITCH__TRY(read_stages(MEMBER(field, stitch__xla_platform_names[platform]), stages));
+    has_code |= stages->symbols[XLA_EXECUTE] != NULL;
+    *out_has_state |= stages->symbols[XLA_INSTANTIATE] != NULL;
+  }
+  if (has_code) return STITCH_OK;
+  return STITCH__FIELD_FAIL(field, "it names no symbol; expected \"cpu\", \"cuda\" or both");
+}
+
+static stitch_status read_type(void *user, stitch__field field) {
+  stitch__xla_manifest *manifest = user;
+  stitch__xla_type *type = &manifest->types[manifest->type_count++];
+  STITCH__TRY(stitch__field_check_keys(field, STITCH_NAMES("id", "info"), 2));
+  STITCH__TRY(stitch__field_keep_string(MEMBER(field, "id"), &type->id_symbol));
+  return stitch__field_keep_string(MEMBER(field, "info"), &type->info_symbol);
+}
+
+static stitch_status read_sections(stitch__document *document, stitch__manifest *base) {
+  stitch__xla_manifest *manifest = (stitch__xla_manifest *)base;
+  size_t count;
+  STITCH__TRY(stitch__manifest_string(document, base->arena, "library", &manifest->library));
+  STITCH__TRY(stitch__manifest_count(document, "types", &count));
+  manifest->types = STITCH__ARENA_NEW(base->arena, stitch__xla_type, count);
+  if (!manifest->types) return STITCH__NO_MEMORY(document->error);
+  return stitch__document_for_each(document, "types", base->arena, read_type, manifest);
+}
+
+static const char *const handler_keys[] = {"name",     "doc",      "cpu",   "cuda",
+                                           "args",     "results",  "attrs", "side_effects",
+                                           "batching", "gradient", NULL};
+
+const stitch__manifest_kind stitch__xla_kind = {
+    {"manifest",
+     {"stitch_xla", "library", "version", "doc", "$schema", "types", "handlers"},
+     .first_list = 5,
+     .version = 1,
+     .max_mib = 4,
+     .notes_key = "doc"},
+    handler_keys,
+    sizeof(stitch__xla_handler),
+    read_sections,
+    read_platforms};

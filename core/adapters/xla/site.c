@@ -1,0 +1,209 @@
+/* A call site builds its call frame once. A run only points that at the present tensors, which in a
+ * host node are a snapshot that an earlier hook could not have known. */
+#include "adapters/xla/site.h"
+#include "adapters/xla/encode.h"
+#include "adapters/xla/services.h"
+
+typedef struct slot {
+  xla_buffer buffer;
+  uint32_t tensor; /* its index among the call's operands or results; STITCH__NONE for a token */
+} slot;
+
+/* One allocation, in which what every run touches lies together. */
+typedef struct site {
+  xla_context context;
+  stitch__arena attr_memory;
+  xla_handler *execute;
+  bool is_plain; /* it has no attribute, no earlier stage, no alias and nothing to check */
+  xla_frame frame;
+  slot slots[]; /* operands, then results; after them, the frame's lists of those */
+} site;
+
+/* ---- Building the frame ---------------------------------------------------------------------- */
+
+static void add_buffer(xla_buffers *buffers, slot *slots, const DLTensor *tensor, size_t index) {
+  slot *added = &slots[buffers->count];
+  *added = (slot){{sizeof(xla_buffer), .dtype = XLA_TOKEN}, STITCH__NONE};
+  buffers->kinds[buffers->count] = XLA_BUFFER;
+  buffers->items[buffers->count++] = &added->buffer;
+  if (!tensor) return;
+  added->tensor = (uint32_t)index;
+  added->buffer.dtype = xla_dtype_from_stitch(stitch_dtype_from_dlpack(tensor->dtype));
+  added->buffer.rank = tensor->ndim;
+  added->buffer.shape = tensor->shape;
+}
+
+/* XLA leaves an optional one out by passing a shorter list. */
+static stitch_status add_buffers(xla_buffers *buffers, slot *slots,
+                                 const stitch__signature_list *list, const DLTensor *const *tensors,
+                                 size_t count, stitch_error *error) {
+  const stitch_operand *absent = NULL;
+  size_t next = 0;
+  for (size_t i = 0; i < list->count; i++) {
+    const stitch_operand *declared = list->items[i];
+    if (!declared) add_buffer(buffers, slots, NULL, 0);
+    size_t end = !declared ? next : declared->flags & STITCH_VARIADIC ? count : next + 1;
+    for (; next < end; next++) {
+      if (tensors[next] && absent)
+        return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT,
+                            "%s is left out, so an XLA handler cannot take %s after it",
+                            absent->name, declared->name);
+      if (tensors[next])
+        add_buffer(buffers, slots, tensors[next], next);
+      else
+        absent = declared;
+    }
+  }
+  return STITCH_OK;
+}
+
+static size_t count_tokens(const stitch__signature_list *list) {
+  size_t count = 0;
+  for (size_t i = 0; i < list->count; i++)
+    count += !list->items[i];
+  return count;
+}
+
+static stitch_status build_frame(site *made, size_t most_slots, const stitch_call *call,
+                                 stitch_error *error) {
+  const stitch__manifest_handler *handler = call->data;
+  xla_frame *frame = &made->frame;
+  xla_buffer **items = (xla_buffer **)(made->slots + most_slots);
+  int32_t *kinds = (int32_t *)(items + most_slots);
+  *frame = (xla_frame){XLA_FRAME_SIZE, NULL, &stitch__xla_api, &made->context, XLA_EXECUTE};
+  frame->operands = (xla_buffers){sizeof(xla_buffers), NULL, 0, kinds, items};
+  STITCH__TRY(add_buffers(&frame->operands, made->slots, &handler->signature.operands,
+                          call->operands, call->operand_count, error));
+  int64_t used = frame->operands.count;
+  frame->results = (xla_buffers){sizeof(xla_buffers), NULL, 0, kinds + used, items + used};
+  STITCH__TRY(add_buffers(&frame->results, made->slots + used, &handler->signature.results,
+                          call->results, call->result_count, error));
+  frame->attrs.size = sizeof frame->attrs;
+  if (!handler->attrs.count) return STITCH_OK;
+  return stitch__xla_attrs_encode(&made->attr_memory, &handler->attrs, call->attrs, &frame->attrs,
+                                  error);
+}
+
+/* ---- Stages ---------------------------------------------------------------------------------- */
+
+/* A handler finds out only now whether the manifest agrees with it, so the message names that. */
+static stitch_status name_stage(const site *at, int stage, stitch_status status,
+                                stitch_error *error) {
+  stitch__prefix(error, "%s: %s", at->context.manifest->base.origin,
+                 at->context.stages->symbols[stage]);
+  return status;
+}
+
+static stitch_status run_stage(site *at, int stage, stitch_error *error) {
+  xla_handler *function = at->context.stages->functions[stage];
+  if (!function) return STITCH_OK;
+  xla_frame frame = at->frame;
+  frame.stage = stage;
+  /* Older bindings refuse buffers that they did not ask for, and XLA gave them none here. */
+  if (stage == XLA_INSTANTIATE && at->context.stages->minor < 3)
+    frame.operands.count = frame.results.count = 0;
+  stitch_status status = stitch__xla_call(function, &frame, error);
+  return status == STITCH_OK ? STITCH_OK : name_stage(at, stage, status, error);
+}
+
+static void destroy(const void *data, void *state) {
+  (void)data;
+  site *old = state;
+  stitch__xla_drop_states(&old->context, XLA_INSTANTIATE);
+  stitch__xla_scratch_free(old->context.device, &old->context.scratch);
+  stitch__arena_free(&old->attr_memory);
+  stitch__free(old->attr_memory.allocator, old);
+}
+
+static stitch_status instantiate(const stitch_call *call, void **out_state, stitch_error *error) {
+  const stitch__manifest_handler *handler = call->data;
+  const stitch__signature *signature = &handler->signature;
+  stitch__xla_device *device = call->device_state;
+  if (signature->is_open) STITCH__TRY(stitch__signature_check_results(signature, call, error));
+  size_t most_slots = call->operand_count + count_tokens(&signature->operands) +
+                      call->result_count + count_tokens(&signature->results);
+  site *made = stitch__allocate(
+      device->allocator, 1,
+      sizeof *made + most_slots * (sizeof(slot) + sizeof(xla_buffer *) + sizeof(int32_t)));
+  if (!made) return STITCH__NO_MEMORY(error);
+  const stitch__xla_stages *stages =
+      &((const stitch__xla_handler *)handler)
+           ->platforms[device->is_cuda ? STITCH__XLA_CUDA : STITCH__XLA_CPU];
+  made->context =
+      (xla_context){device, stages, .manifest = (const stitch__xla_manifest *)handler->manifest};
+  made->attr_memory.allocator = device->allocator;
+  made->execute = stages->functions[XLA_EXECUTE];
+  made->is_plain = !handler->attrs.count && !signature->is_open && !signature->has_aliases &&
+                   !stages->functions[XLA_PREPARE] && !stages->functions[XLA_INITIALIZE] &&
+                   !device->is_cuda;
+  stitch_status status = build_frame(made, most_slots, call, error);
+  if (status == STITCH_OK) status = run_stage(made, XLA_INSTANTIATE, error);
+  if (status == STITCH_OK)
+    *out_state = made;
+  else
+    destroy(handler, made);
+  return status;
+}
+
+static slot *point_at(slot *slots, int64_t count, const DLTensor *const *tensors) {
+  for (slot *end = slots + count; slots < end; slots++) {
+    if (slots->tensor == STITCH__NONE) continue;
+    slots->buffer.data = tensors[slots->tensor]->data;
+    slots->buffer.shape = tensors[slots->tensor]->shape;
+  }
+  return slots;
+}
+
+/* The plan gives a result its operand's memory only where that is no longer needed. */
+static stitch_status apply_aliases(site *at, const stitch_call *call, stitch_error *error) {
+  const stitch__signature *signature = &((const stitch__manifest_handler *)call->data)->signature;
+  for (size_t i = 0; i < signature->rule_count; i++) {
+    const stitch__result_rule *rule = &signature->rules[i];
+    if (!rule->is_alias) continue;
+    const DLTensor *operand = call->operands[rule->operand];
+    STITCH__TRY(stitch__xla_copy(at->context.device, call->results[i]->data, operand->data,
+                                 stitch_bytes(operand), call->stream, error));
+    slot *aliased = at->slots;
+    while (aliased->tensor != rule->operand)
+      aliased++;
+    aliased->buffer.data = call->results[i]->data;
+  }
+  return STITCH_OK;
+}
+
+/* XLA runs these outside its captures, so they may allocate. Their states last until the next run.
+ */
+static stitch_status run_early_stages(site *at, stitch_error *error) {
+  xla_handler *const *functions = at->context.stages->functions;
+  if (!functions[XLA_PREPARE] && !functions[XLA_INITIALIZE]) return STITCH_OK;
+  int mode = stitch__xla_relax_capture(at->context.device);
+  stitch__xla_drop_states(&at->context, XLA_PREPARE);
+  stitch_status status = run_stage(at, XLA_PREPARE, error);
+  if (status == STITCH_OK) status = run_stage(at, XLA_INITIALIZE, error);
+  stitch__xla_restore_capture(at->context.device, mode);
+  return status;
+}
+
+static stitch_status get_ready(site *at, const stitch_call *call, stitch_error *error) {
+  const stitch__manifest_handler *handler = call->data;
+  at->context.stream = call->stream;
+  if (handler->signature.is_open)
+    STITCH__TRY(stitch__signature_check_results(&handler->signature, call, error));
+  STITCH__TRY(stitch__xla_attrs_refresh(&handler->attrs, call->attrs, &at->frame.attrs, error));
+  if (handler->signature.has_aliases) STITCH__TRY(apply_aliases(at, call, error));
+  return run_early_stages(at, error);
+}
+
+static stitch_status execute(const stitch_call *call, stitch_error *error) {
+  site *at = call->state;
+  slot *results = point_at(at->slots, at->frame.operands.count, call->operands);
+  point_at(results, at->frame.results.count, call->results);
+  if (!at->is_plain) STITCH__TRY(get_ready(at, call, error));
+  stitch_status status = stitch__xla_call(at->execute, &at->frame, error);
+  return status == STITCH_OK ? STITCH_OK : name_stage(at, XLA_EXECUTE, status, error);
+}
+
+#define HOOKS                                                                                      \
+  sizeof(stitch_impl), .execute = execute, .instantiate = instantiate, .destroy = destroy
+const stitch_impl stitch__xla_impl = {HOOKS};
+const stitch_impl stitch__xla_capturable_impl = {HOOKS, .flags = STITCH_CAPTURABLE};
