@@ -2,7 +2,12 @@ libbase_la_SOURCES += \
   core/base/arena.c core/base/arena.h \
   core/base/attr.c core/base/attr.h \
   core/base/base.h \
+  core/base/expr.c core/base/expr.h \
+  core/base/expr_evaluate.c \
+  core/base/expr_parse.c \
+  core/base/expr_print.c \
   core/base/files.c core/base/files.h \
+  core/base/layout.c core/base/layout.h \
   core/base/lock.c core/base/lock.h \
   core/base/memory.c core/base/memory.h \
   core/base/names.c core/base/names.h \

@@ -108,9 +108,9 @@ stitch_status stitch__read_literal(stitch__field field, stitch_attr *out_attr) {
 
   STITCH__EXPECT(field, stitch__json_member_count(field.json) == 1,
                  "one key that names the type, as in {\"dict\": {...}}");
-  const char *type_names[STITCH_ATTR_PARAM + 1] = {0};
+  const char *type_names[STITCH_ATTR_SIZE + 1] = {0};
   const char *key = stitch__json_next_key(field.json, NULL);
-  for (stitch_attr_type type = STITCH_ATTR_BOOL; type <= STITCH_ATTR_PARAM; type++) {
+  for (stitch_attr_type type = STITCH_ATTR_BOOL; type <= STITCH_ATTR_SIZE; type++) {
     type_names[type - 1] = stitch__attr_type_name(type);
     if (!strcmp(key, type_names[type - 1])) out_attr->type = type;
   }

@@ -32,20 +32,16 @@ static void write_needs(stitch__writer *out, const report *r) {
 }
 
 static void write_values(stitch__writer *out, const stitch_program *program) {
-  static const char *const kinds[] = {[STITCH__INPUT] = "input",
-                                      [STITCH__RESULT] = "result",
-                                      [STITCH__RESHAPE] = "reshape",
-                                      [STITCH__SLICE] = "slice"};
   stitch__put_open(out, "values", '[', STITCH__MANY_LINES);
   for (size_t i = 0; i < program->values.count; i++) {
     const stitch__value *value = &program->values.items[i];
     stitch__put_open(out, NULL, '{', STITCH__ONE_LINE);
     stitch__put_string(out, "name", value->name);
-    stitch__put_string(out, "kind", kinds[value->kind]);
+    stitch__put_string(out, "kind", stitch__kind_name(value->kind));
     stitch__put_string(out, "type", value->dtype ? type_of_value(value, &(stitch__text){0}) : NULL);
-    if (value->kind == STITCH__INPUT)
+    if (value->kind == STITCH_KIND_INPUT)
       stitch__put_bool(out, "mutated", value->mutated);
-    else if (value->kind != STITCH__RESULT)
+    else if (value->kind != STITCH_KIND_RESULT)
       stitch__put_string(out, "base", name_of_value(program, value->source));
     stitch__put_pairs(out, "metadata", value->metadata);
     stitch__put_close(out, '}');
