@@ -64,8 +64,10 @@ static char peek(parser *p) {
 }
 
 static bool accept(parser *p, const char *token) {
-  if (peek(p) != *token || strncmp(p->at, token, strlen(token)) != 0) return false;
-  p->at += strlen(token);
+  size_t length = 0;
+  for (peek(p); token[length]; length++)
+    if (p->at[length] != token[length]) return false;
+  p->at += length;
   return true;
 }
 
@@ -111,7 +113,10 @@ static bool read_integer(parser *p, int64_t *out) {
 }
 
 static size_t digits_at(const char *text) {
-  return strspn(text, "0123456789");
+  size_t count = 0;
+  while (is_digit(text[count]))
+    count++;
+  return count;
 }
 
 /* strtod wants the locale's decimal point, so the point is folded into the exponent. */
@@ -208,6 +213,8 @@ static const stitch__expr *combine(parser *p, int kind, const stitch__expr *left
 
 /* The operator of that precedence that comes next, or 0. */
 static int accept_operator(parser *p, stitch__precedence precedence) {
+  char next = peek(p);
+  if (!next || next == ',' || next == ':' || next == ']') return 0; /* as after most sizes */
   for (int kind = STITCH__EQUAL; kind < STITCH__OPERATORS_END; kind++)
     if (stitch__spellings[kind].precedence == precedence &&
         accept(p, stitch__spellings[kind].symbol))

@@ -1,7 +1,7 @@
 /* From a tree to its text, with no spaces and no more brackets than it needs. */
 #include "base/expr.h"
 
-#include <inttypes.h>
+#include <stdlib.h>
 
 /* As with snprintf, `length` goes on counting past the capacity. */
 typedef struct printer {
@@ -20,9 +20,9 @@ static void put(printer *p, const char *text) {
 }
 
 static void put_number(printer *p, int64_t number) {
-  char digits[24];
-  snprintf(digits, sizeof digits, "%" PRId64, number);
-  put(p, digits);
+  if (number < 0) put_char(p, '-');
+  if (number / 10) put_number(p, llabs(number / 10));
+  put_char(p, (char)('0' + llabs(number % 10)));
 }
 
 static void put_axis(printer *p, const stitch__expr *axis) {

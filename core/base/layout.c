@@ -4,29 +4,17 @@
 
 stitch__layout stitch__compact_layout(const stitch_type *type) {
   stitch__layout layout = {*type};
-  int64_t stride = 1;
-  for (int axis = type->rank - 1; axis >= 0; axis--) {
-    layout.strides[axis] = stride;
-    stride *= STITCH__MAX(type->shape[axis], 1);
-  }
+  stitch__set_compact_strides(layout.strides, type->shape, type->rank);
   return layout;
 }
 
 stitch__layout stitch__layout_of(const DLTensor *tensor) {
-  stitch_type type = stitch_type_of(tensor);
-  if (!tensor->strides) return stitch__compact_layout(&type);
-  stitch__layout layout = {type};
-  for (int axis = 0; axis < type.rank; axis++)
+  stitch__layout layout = {{stitch_dtype_from_dlpack(tensor->dtype), tensor->ndim}};
+  for (int axis = 0; axis < tensor->ndim; axis++) {
+    layout.type.shape[axis] = tensor->shape[axis];
     layout.strides[axis] = tensor->strides[axis];
+  }
   return layout;
-}
-
-bool stitch__layout_is_compact(const stitch__layout *layout) {
-  bool is_compact = true;
-  int64_t elements = 1;
-  for (int axis = layout->type.rank - 1; axis >= 0; elements *= layout->type.shape[axis--])
-    is_compact &= layout->type.shape[axis] == 1 || layout->strides[axis] == elements;
-  return is_compact || !elements;
 }
 
 bool stitch__layout_span(const stitch__layout *layout, int64_t *out_start, int64_t *out_end) {

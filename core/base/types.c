@@ -20,10 +20,6 @@ stitch_dtype stitch__dtype_parse(const char *name, size_t length) {
   return 0;
 }
 
-size_t stitch__dtype_bytes(stitch_dtype dtype) {
-  return stitch_dtype_to_dlpack(dtype).bits / 8U;
-}
-
 stitch_status stitch__type_check(const stitch_type *type, stitch_error *error) {
   uint64_t bytes = stitch__dtype_bytes(type->dtype);
   if (!bytes) return STITCH__FAIL(error, STITCH_TYPE_MISMATCH, "the dtype is none that Stitch has");
@@ -42,11 +38,6 @@ stitch_status stitch__type_check(const stitch_type *type, stitch_error *error) {
                           stitch__type_text(type).text);
   }
   return STITCH_OK;
-}
-
-bool stitch__type_equal(const stitch_type *a, const stitch_type *b) {
-  return a->dtype == b->dtype && a->rank == b->rank &&
-         !memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape);
 }
 
 __attribute__((format(printf, 2, 3))) static void add(stitch__text *to, const char *format, ...) {

@@ -47,10 +47,8 @@ static stitch_status read_tensor(const stitch_executable *exe, const DLTensor *t
     return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT,
                         "its address %p is not aligned to %zu bytes", (void *)out_port->data,
                         alignment);
-  if (tensor->strides) {
-    stitch__layout layout = stitch__layout_of(tensor);
-    out_port->strided = !stitch__layout_is_compact(&layout);
-  }
+  out_port->strided =
+      tensor->strides && !stitch__is_compact(tensor->strides, tensor->shape, tensor->ndim);
   if (out_port->strided)
     memcpy(out_port->strides, tensor->strides, (size_t)tensor->ndim * sizeof(int64_t));
   uintptr_t start, end;
@@ -89,10 +87,8 @@ static stitch_status check_strides(const stitch_executable *exe, const stitch__v
 /* The sizes of a dynamic output are checked at the launch, when the dimensions are known. */
 static stitch_status check_output_type(const stitch__value *output, const stitch_type *type,
                                        stitch_error *error) {
+  if (stitch__could_have_type(output, type)) return STITCH_OK;
   stitch_type bound = stitch__value_type(output);
-  if (output->dynamic ? type->dtype == bound.dtype && type->rank == bound.rank
-                      : stitch__type_equal(type, &bound))
-    return STITCH_OK;
   return STITCH__FAIL(error, STITCH_TYPE_MISMATCH, "it is %s, expected %s%s",
                       stitch__type_text(type).text, stitch__type_text(&bound).text,
                       output->dynamic ? " at the bounds" : "");

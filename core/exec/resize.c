@@ -33,7 +33,7 @@ void stitch__set_address(stitch_executable *exe, size_t tensor, void *data) {
 
 static void set_type(stitch_executable *exe, uint32_t index, const stitch_type *type) {
   DLTensor *tensor = &exe->tensors[index].dl;
-  if (!memcmp(tensor->shape, type->shape, (size_t)type->rank * sizeof *type->shape)) return;
+  if (stitch__axes_equal(tensor->shape, type->shape, type->rank)) return;
   stitch__tensor_set_type(tensor, type);
   touch_tensor(exe, index, true);
 }
@@ -71,13 +71,15 @@ static stitch_status resolve_input(stitch_executable *exe, uint32_t index, const
 static void set_layout(stitch_executable *exe, uint32_t index, const stitch__layout *layout,
                        int64_t offset) {
   stitch__tensor *tensor = &exe->tensors[index];
-  size_t bytes = (size_t)layout->type.rank * sizeof(int64_t);
-  if (tensor->offset == offset && !memcmp(tensor->dl.shape, layout->type.shape, bytes) &&
-      !memcmp(tensor->dl.strides, layout->strides, bytes))
+  int rank = layout->type.rank;
+  if (tensor->offset == offset && stitch__axes_equal(tensor->dl.shape, layout->type.shape, rank) &&
+      stitch__axes_equal(tensor->dl.strides, layout->strides, rank))
     return;
   tensor->offset = offset;
-  memcpy(tensor->dl.shape, layout->type.shape, bytes);
-  memcpy(tensor->dl.strides, layout->strides, bytes);
+  for (int axis = 0; axis < rank; axis++) {
+    tensor->dl.shape[axis] = layout->type.shape[axis];
+    tensor->dl.strides[axis] = layout->strides[axis];
+  }
   touch_tensor(exe, index, true);
 }
 
@@ -105,10 +107,8 @@ static stitch_status resolve_view(stitch_executable *exe, uint32_t index, const 
 
 static stitch_status check_only_sizes_moved(const stitch__value *value, const stitch_type *type,
                                             stitch_error *error) {
+  if (stitch__could_have_type(value, type)) return STITCH_OK;
   stitch_type bound = stitch__value_type(value);
-  if (value->dynamic ? type->dtype == bound.dtype && type->rank == bound.rank
-                     : stitch__type_equal(type, &bound))
-    return STITCH_OK;
   return STITCH__FAIL(error, STITCH_TYPE_MISMATCH,
                       "result \"%s\" became %s, but is %s at the bounds; only sizes that follow "
                       "from a dimension may change",

@@ -26,7 +26,8 @@ stitch_status stitch__parse(const stitch_program *program, stitch__arena *arena,
 /* Moves such a tree into the program, and gives its canonical text. */
 stitch_status stitch__keep(stitch_program *program, const stitch__expr **expr,
                            const char **out_text, stitch_error *error);
-/* These set a value's `text` and `expr`. The first also gives it that type, if it can be had. */
+/* These set a value's `text` and `expr`. The first also gives it that type, if it can be had.
+ * The second leaves the tree in the workspace. */
 stitch_status stitch__declare_type(stitch_program *program, stitch__value *value, const char *text,
                                    stitch_error *error);
 stitch_status stitch__declare_view(stitch_program *program, stitch__value *view, const char *text,

@@ -182,10 +182,12 @@ static bool has_dynamic_arguments(const draft *d, stitch__algebra *algebra) {
 static stitch_status set_result_sizes(const draft *d, stitch__algebra *algebra, size_t index,
                                       stitch__value *result) {
   const stitch__expr *declared = stitch__declared_result_type(d->call.handler, index);
+  if (!declared) {
+    stitch__set_unknown_sizes(result);
+    return STITCH_OK;
+  }
   stitch__size sizes[STITCH_MAX_RANK];
-  for (int axis = 0; axis < result->rank; axis++)
-    sizes[axis] = STITCH__UNKNOWN_SIZE;
-  if (declared) stitch__declared_sizes(algebra, &d->call, declared, result->rank, sizes);
+  stitch__declared_sizes(algebra, &d->call, declared, result->rank, sizes);
   return stitch__set_value_sizes(algebra, result, sizes, d->error);
 }
 
@@ -222,7 +224,7 @@ void stitch__call_leaves(const stitch_program *program, const stitch__call *call
   for (size_t i = 0; call->attr_exprs && i < call->attr_count; i++)
     stitch__expr_leaves(call->attr_exprs[i], visit, user);
   for (size_t i = call->operand_count; i < call->operand_count + call->result_count; i++)
-    if (call->values[i] != STITCH__NONE)
+    if (call->values[i] != STITCH__NONE && program->values.items[call->values[i]].expr)
       stitch__expr_leaves(program->values.items[call->values[i]].expr, visit, user);
 }
 
@@ -241,6 +243,7 @@ static stitch_status take_name(draft *d) {
 
 static stitch_status take_order(draft *d) {
   size_t count = STITCH__LENGTH(d->spec.after);
+  if (!count) return STITCH_OK;
   uint32_t *after = STITCH__ARENA_NEW(&d->program->arena, uint32_t, count);
   if (!after) return STITCH__NO_MEMORY(d->error);
   for (size_t i = 0; i < count; i++)

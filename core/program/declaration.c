@@ -103,5 +103,6 @@ stitch_status stitch__declare_view(stitch_program *program, stitch__value *view,
   if (status != STITCH_OK) stitch__blame_text(forms[view->kind], text, error);
   STITCH__TRY(status);
   view->needs_format_2 = view->kind > STITCH_KIND_SLICE || !fits_format_1(view->expr);
-  return stitch__keep(program, &view->expr, &view->text, error);
+  view->text = stitch__expr_print(&program->arena, view->expr);
+  return view->text ? STITCH_OK : STITCH__NO_MEMORY(error);
 }

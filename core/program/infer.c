@@ -9,12 +9,9 @@
 static void set_type(DLTensor *dl, stitch_dtype dtype, const int64_t *shape, int rank) {
   dl->dtype = stitch_dtype_to_dlpack(dtype);
   dl->ndim = rank;
-  int64_t stride = 1;
-  for (int axis = rank - 1; axis >= 0; axis--) {
+  for (int axis = 0; axis < rank; axis++)
     dl->shape[axis] = shape[axis];
-    dl->strides[axis] = stride;
-    stride *= STITCH__MAX(shape[axis], 1);
-  }
+  stitch__set_compact_strides(dl->strides, shape, rank);
 }
 
 void stitch__tensor_set_type(DLTensor *dl, const stitch_type *type) {
@@ -52,10 +49,12 @@ stitch_status stitch__check_dim(const stitch__dim *dim, int64_t size, stitch_err
 
 /* False if the axis cannot have that size. */
 static bool match_axis(const stitch__expr *stated, int64_t size, stitch__settings *settings) {
-  stitch__linear linear;
+  stitch__linear linear = {stated};
   if (stated->kind == STITCH_TERM_INT) return size == stated->number;
-  if (!stitch__expr_linear(stated, &linear)) return true;
-  if (!stitch__linear_solve(&linear, size, &size)) return false;
+  if (stated->kind != STITCH_TERM_NAME) {
+    if (!stitch__expr_linear(stated, &linear)) return true;
+    if (!stitch__linear_solve(&linear, size, &size)) return false;
+  }
   for (int i = 0; i < settings->count; i++)
     if (settings->dims[i] == linear.name->index) return settings->sizes[i] == size;
   settings->dims[settings->count] = linear.name->index;

@@ -16,7 +16,7 @@ typedef struct stitch__value {
   const char *name;
   const stitch_pair *metadata;
   const char *text;         /* canonical: its stated type or NULL, or what makes it a view */
-  const stitch__expr *expr; /* the same, parsed; NULL for a type of plain numbers */
+  const stitch__expr *expr; /* the same, parsed; NULL if it need never be evaluated again */
   /* What is known of each axis (see symbolic.h), NULL for a fixed one; or NULL if all are fixed. */
   const stitch__expr *const *sizes;
   const int64_t *shape; /* at the bounds; a view that is `strided` has its strides after it */
@@ -28,14 +28,13 @@ typedef struct stitch__value {
    * copy of itself. The second is how a reshape of a transposition can be a view. */
   uint32_t holder;
   uint32_t output; /* the first output that it is, or STITCH__NONE */
-  int32_t axis;    /* of a slice, as it was given */
-  uint8_t rank;
-  uint8_t kind;
-  bool mutated;            /* an input that calls may write */
-  bool mutated_if_written; /* see STITCH_MUTATED_IF_WRITTEN */
-  bool dynamic;            /* its layout or offset may depend on a dimension */
-  bool strided;            /* a view that is not known to be compact at every size */
-  bool needs_format_2;
+  int16_t axis;    /* of a slice, as it was given */
+  uint8_t rank : 4, kind : 4;
+  bool mutated : 1;            /* an input that calls may write */
+  bool mutated_if_written : 1; /* see STITCH_MUTATED_IF_WRITTEN */
+  bool dynamic : 1;            /* its layout or offset may depend on a dimension */
+  bool strided : 1;            /* a view that is not known to be compact at every size */
+  bool needs_format_2 : 1;
 } stitch__value;
 
 typedef struct stitch__call {
@@ -60,8 +59,7 @@ typedef struct stitch__check {
 
 /* Calls, views and checks, in the order of their declaration. */
 typedef struct stitch__step {
-  stitch_kind kind;
-  uint32_t index; /* of the call, the value or the check */
+  uint32_t kind : 4, index : 28; /* a stitch_kind, and which call, value or check */
 } stitch__step;
 
 typedef struct stitch__dim {
@@ -128,6 +126,12 @@ static inline int stitch__axis_from_start(int64_t axis, int rank) {
 stitch_type stitch__value_type(const stitch__value *value);
 stitch__layout stitch__value_layout(const stitch__value *value);
 stitch__env stitch__env_at_bounds(const stitch_program *program);
+
+/* True unless the type differs in more than the sizes of a dynamic value. */
+static inline bool stitch__could_have_type(const stitch__value *value, const stitch_type *type) {
+  return type->dtype == value->dtype && type->rank == value->rank &&
+         (value->dynamic || stitch__axes_equal(type->shape, value->shape, value->rank));
+}
 
 /* Bytes [start, end) of its holder, which are all that the value may touch at any size. */
 typedef struct stitch__span {

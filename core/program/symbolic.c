@@ -199,7 +199,9 @@ static bool cancel(product *p, const stitch__expr *factor) {
 
 stitch__size stitch__quotient(stitch__algebra *algebra, const stitch__size *above, int above_count,
                               const stitch__size *below, int below_count) {
-  product top = {STITCH__FIXED_SIZE(1)}, bottom = {STITCH__FIXED_SIZE(1)};
+  product top, bottom; /* their lists are long, and set as they grow */
+  top.constant = bottom.constant = STITCH__FIXED_SIZE(1);
+  top.count = bottom.count = 0;
   for (int i = 0; i < above_count; i++)
     add_factors(algebra, &top, above[i]);
   for (int i = 0; i < below_count; i++)
@@ -273,4 +275,12 @@ stitch_status stitch__set_value_sizes(stitch__algebra *algebra, stitch__value *v
     algebra->failed |= !value->sizes;
   }
   return algebra->failed ? STITCH__NO_MEMORY(error) : STITCH_OK;
+}
+
+void stitch__set_unknown_sizes(stitch__value *value) {
+  static const stitch__expr *const all[STITCH_MAX_RANK] = {
+      &stitch__unknown, &stitch__unknown, &stitch__unknown, &stitch__unknown,
+      &stitch__unknown, &stitch__unknown, &stitch__unknown, &stitch__unknown};
+  value->dynamic = value->rank;
+  value->sizes = value->rank ? all : NULL;
 }

@@ -52,5 +52,6 @@ bool stitch__may_vary(stitch__algebra *algebra, const stitch__expr *expr);
  * The algebra works in the program's own arena. */
 stitch_status stitch__set_value_sizes(stitch__algebra *algebra, stitch__value *value,
                                       const stitch__size *sizes, stitch_error *error);
+void stitch__set_unknown_sizes(stitch__value *value);
 
 #endif

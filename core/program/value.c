@@ -172,8 +172,11 @@ static stitch_status define_view(stitch_program *program, stitch__value *view,
   view->root = base->root;
   view->metadata = base->metadata;
   STITCH__TRY(stitch__declare_view(program, view, text, error));
-  if (!base->dtype || view->expr->has & STITCH__HAS_UNTYPED) return STITCH_OK;
-  return place_view(program, view, error);
+  if (base->dtype && !(view->expr->has & STITCH__HAS_UNTYPED))
+    STITCH__TRY(place_view(program, view, error));
+  bool is_needed = view->dynamic || view->expr->has & STITCH__HAS_NAME;
+  view->expr = is_needed ? stitch__expr_copy(&program->arena, view->expr, NULL, NULL) : NULL;
+  return view->expr || !is_needed ? STITCH_OK : STITCH__NO_MEMORY(error);
 }
 
 static stitch_status add_view(stitch_program *program, const char *name, stitch_kind kind,
@@ -181,8 +184,10 @@ static stitch_status add_view(stitch_program *program, const char *name, stitch_
                               stitch_error *error) {
   stitch__value *view;
   STITCH__TRY(begin_value(program, name, kind, &view, error));
-  view->axis = axis;
-  stitch_status status = define_view(program, view, base, text, error);
+  view->axis = (int16_t)axis;
+  stitch_status status = view->axis == axis ? define_view(program, view, base, text, error)
+                                            : STITCH__FAIL(error, STITCH_OUT_OF_RANGE,
+                                                           "no value has an axis %d", axis);
   if (status != STITCH_OK) {
     stitch__prefix(error, "view \"%s\"", name);
     return status;

@@ -8,18 +8,21 @@ typedef struct viewer {
   const stitch__value *view;
   const stitch__layout *base;
   const stitch__env *env;
-  stitch__layout layout;
+  stitch__layout *layout;
   int64_t offset;
   stitch_error *error;
 } viewer;
 
 static int64_t elements_in(const stitch_type *type) {
-  return (int64_t)(stitch__type_bytes(type) / stitch__dtype_bytes(type->dtype));
+  int64_t count = 1;
+  for (int axis = 0; axis < type->rank; axis++)
+    count *= type->shape[axis];
+  return count;
 }
 
 static void add_axis(viewer *v, int64_t size, int64_t stride) {
-  v->layout.type.shape[v->layout.type.rank] = size;
-  v->layout.strides[v->layout.type.rank++] = stride;
+  v->layout->type.shape[v->layout->type.rank] = size;
+  v->layout->strides[v->layout->type.rank++] = stride;
 }
 
 /* ---- Reshapes -------------------------------------------------------------------------------- */
@@ -35,22 +38,24 @@ static stitch_status open_size(const viewer *v, int axis, int64_t *out_size) {
 
 static stitch_status reshape(viewer *v) {
   const stitch__expr *shape = v->view->expr;
-  stitch_type type = {v->base->type.dtype, shape->count};
+  stitch_type *type = &v->layout->type;
+  type->rank = shape->count;
   int inferred = -1;
-  for (int axis = 0; axis < type.rank; axis++) {
-    type.shape[axis] = 1;
+  for (int axis = 0; axis < type->rank; axis++) {
+    type->shape[axis] = 1;
     if (stitch__is_inferred(shape->items[axis]))
       inferred = axis;
     else
-      STITCH__TRY(stitch__evaluate_size(shape->items[axis], v->env, &type.shape[axis], v->error));
+      STITCH__TRY(stitch__evaluate_size(shape->items[axis], v->env, &type->shape[axis], v->error));
   }
-  STITCH__TRY(stitch__type_check(&type, v->error));
-  int64_t elements = elements_in(&v->base->type), known = elements_in(&type);
-  if (inferred >= 0 && known) type.shape[inferred] = elements / known;
-  if (inferred >= 0 && !known) STITCH__TRY(open_size(v, inferred, &type.shape[inferred]));
-  STITCH__TRY(stitch__type_check(&type, v->error));
-  v->layout = stitch__compact_layout(&type);
-  if (elements_in(&type) == elements) return STITCH_OK;
+  STITCH__TRY(stitch__type_check(type, v->error));
+  int64_t elements = elements_in(&v->base->type), known = elements_in(type);
+  if (inferred >= 0 && known) type->shape[inferred] = elements / known;
+  if (inferred >= 0 && !known) {
+    STITCH__TRY(open_size(v, inferred, &type->shape[inferred]));
+    STITCH__TRY(stitch__type_check(type, v->error));
+  }
+  if (elements_in(type) == elements) return STITCH_OK;
   stitch__set_message(v->error, "%s has %" PRId64 " elements, which do not fit the shape %s",
                       stitch__type_text(&v->base->type).text, elements, v->view->text);
   stitch__append_sizes(shape, v->env, v->error);
@@ -166,7 +171,7 @@ static stitch_status take_index(viewer *v) {
 
 static stitch_status take_slice(viewer *v) {
   STITCH__TRY(take_index(v));
-  if (stitch__layout_is_compact(&v->layout)) return STITCH_OK;
+  if (stitch__layout_is_compact(v->layout)) return STITCH_OK;
   return STITCH__FAIL(v->error, STITCH_UNSUPPORTED,
                       "the slice %s on axis %d of %s is not compact; an index can view any part, "
                       "and math.slice copies one",
@@ -192,9 +197,9 @@ static stitch_status transpose(viewer *v) {
 }
 
 static bool lies_within_base(const viewer *v) {
-  int64_t element = (int64_t)stitch__dtype_bytes(v->layout.type.dtype), start, end;
+  int64_t element = (int64_t)stitch__dtype_bytes(v->layout->type.dtype), start, end;
   int64_t elements = elements_in(&v->base->type);
-  if (!stitch__layout_span(&v->layout, &start, &end)) return false;
+  if (!stitch__layout_span(v->layout, &start, &end)) return false;
   return start == end || (v->offset >= 0 && v->offset < elements && start / element >= -v->offset &&
                           end / element <= elements - v->offset);
 }
@@ -208,7 +213,7 @@ static stitch_status take_strides(viewer *v) {
     add_axis(v, size, size > 1 ? stride : 1);
   }
   STITCH__TRY(stitch__evaluate(parts[2], v->env, &v->offset, v->error));
-  STITCH__TRY(stitch__type_check(&v->layout.type, v->error));
+  STITCH__TRY(stitch__type_check(&v->layout->type, v->error));
   if (lies_within_base(v)) return STITCH_OK;
   stitch__set_message(v->error, "%.200s reaches outside %s", v->view->text,
                       stitch__type_text(&v->base->type).text);
@@ -216,7 +221,7 @@ static stitch_status take_strides(viewer *v) {
   return STITCH_OUT_OF_RANGE;
 }
 
-stitch_status stitch__view_layout(const stitch__value *view, const stitch__layout *base,
+stitch_status stitch__view_layout(const stitch__value *view, stitch__layout *base,
                                   const stitch__env *env, stitch__layout *out_layout,
                                   int64_t *out_offset, stitch_error *error) {
   static stitch_status (*const takers[])(viewer *) = {[STITCH_KIND_RESHAPE] = reshape,
@@ -224,12 +229,14 @@ stitch_status stitch__view_layout(const stitch__value *view, const stitch__layou
                                                       [STITCH_KIND_INDEX] = take_index,
                                                       [STITCH_KIND_TRANSPOSE] = transpose,
                                                       [STITCH_KIND_STRIDED] = take_strides};
-  stitch__layout seen =
-      stitch__view_follows_strides(view) ? *base : stitch__compact_layout(&base->type);
-  viewer v = {view, &seen, env, .layout.type.dtype = base->type.dtype, .error = error};
+  if (!stitch__view_follows_strides(view))
+    stitch__set_compact_strides(base->strides, base->type.shape, base->type.rank);
+  viewer v = {view, base, env, out_layout, .error = error};
+  stitch_type *type = &out_layout->type;
+  *type = (stitch_type){base->type.dtype};
   STITCH__TRY(takers[view->kind](&v));
-  const stitch_type *type = &v.layout.type;
-  *out_layout = stitch__layout_is_compact(&v.layout) ? stitch__compact_layout(type) : v.layout;
+  if (view->kind == STITCH_KIND_RESHAPE || stitch__layout_is_compact(out_layout))
+    stitch__set_compact_strides(out_layout->strides, type->shape, type->rank);
   *out_offset = elements_in(type) ? v.offset * (int64_t)stitch__dtype_bytes(type->dtype) : 0;
   return STITCH_OK;
 }

@@ -21,8 +21,8 @@ typedef struct stitch__index {
 stitch_status stitch__expand_index(const stitch__value *view, const stitch_type *base,
                                    stitch__index *out_index, stitch_error *error);
 
-/* The offset is in bytes from the first element of the base. */
-stitch_status stitch__view_layout(const stitch__value *view, const stitch__layout *base,
+/* The offset is in bytes from the first element of the base, which it makes compact if it must. */
+stitch_status stitch__view_layout(const stitch__value *view, stitch__layout *base,
                                   const stitch__env *env, stitch__layout *out_layout,
                                   int64_t *out_offset, stitch_error *error);
 

@@ -2,7 +2,6 @@
 #include "tools/common/npy.h"
 #include "tools/run/run.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -86,19 +85,6 @@ static stitch_status look_in(const job *j, size_t index, value *input) {
   return STITCH_OK;
 }
 
-/* As the program states it, with the names of its dimensions. */
-static void print_input(FILE *stream, const stitch_item *input) {
-  fprintf(stream, "\"%s\" (%s[", input->name, stitch_dtype_name(input->type.dtype));
-  for (int axis = 0; axis < input->type.rank; axis++) {
-    if (axis) fputc(',', stream);
-    if (input->dims[axis])
-      fputs(input->dims[axis], stream);
-    else
-      fprintf(stream, "%" PRId64, input->type.shape[axis]);
-  }
-  fputs("])", stream);
-}
-
 /* Counts an item of a list, and says whether there is room to print it. */
 static bool start_item(FILE *stream, const char *opening, size_t *count) {
   if (*count < MOST_LISTED) fputs(*count ? ", " : opening, stream);
@@ -134,7 +120,7 @@ static stitch_status check_all_given(const job *j) {
   for (const value *input = j->values; input < end; input++)
     if (!input->path &&
         start_item(stream, missing > 1 ? "missing inputs " : "missing input ", &count))
-      print_input(stream, &input->item);
+      fprintf(stream, "\"%s\" (%s)", input->item.name, input->item.text);
   end_list(stream, count);
   fputs("; expected --input NAME=FILE.npy, or a tensor of that name in --inputs", stream);
   for (size_t i = 0; i < j->request->input_files.count; i++)
