@@ -87,12 +87,12 @@ const stitch__expr *stitch__expr_copy(stitch__arena *arena, const stitch__expr *
   return copy;
 }
 
-void stitch__expr_leaves(const stitch__expr *expr, void (*visit)(void *, const stitch__expr *leaf),
-                         void *user) {
+void stitch__expr_leaves(const stitch__expr *expr,
+                         void (*callback)(void *, const stitch__expr *leaf), void *user) {
   if (!expr || !(expr->has & STITCH__HAS_NAME)) return;
-  if (is_named(expr)) visit(user, expr);
+  if (is_named(expr)) callback(user, expr);
   for (size_t i = 0; i < expr->count; i++)
-    stitch__expr_leaves(expr->items[i], visit, user);
+    stitch__expr_leaves(expr->items[i], callback, user);
 }
 
 bool stitch__expr_equal(const stitch__expr *a, const stitch__expr *b) {
