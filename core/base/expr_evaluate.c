@@ -13,9 +13,11 @@ static const char *divide(int kind, int64_t a, int64_t b, int64_t *out) {
   if (a == INT64_MIN && b == -1) return overflows;
   int64_t quotient = a / b, remainder = a % b;
   bool was_rounded_up = remainder && (remainder < 0) != (b < 0);
-  if (kind == STITCH__FLOOR_DIVIDE) *out = quotient - was_rounded_up;
-  if (kind == STITCH__CEILING_DIVIDE) *out = quotient + (remainder && !was_rounded_up);
-  if (kind == STITCH__REMAINDER) *out = was_rounded_up ? remainder + b : remainder;
+  switch (kind) {
+  case STITCH__FLOOR_DIVIDE: *out = quotient - was_rounded_up; break;
+  case STITCH__CEILING_DIVIDE: *out = quotient + (remainder && !was_rounded_up); break;
+  default: *out = was_rounded_up ? remainder + b : remainder;
+  }
   return NULL;
 }
 

@@ -14,7 +14,7 @@ static inline size_t stitch__dtype_bytes(stitch_dtype dtype) {
 #define STITCH__WIDTH(constant, bit, name, long_name, code, bits) [bit] = (bits) / 8,
   static const uint8_t widths[32] = {STITCH_DTYPE_LIST(STITCH__WIDTH)};
 #undef STITCH__WIDTH
-  return dtype && !(dtype & (dtype - 1)) ? widths[__builtin_ctz(dtype)] : 0;
+  return (size_t)widths[__builtin_ctz(dtype | 1U << 31)] * !(dtype & (dtype - 1));
 }
 
 /* Checks the dtype, the rank, the sizes and their product. */

@@ -65,8 +65,9 @@ typedef struct statement {
   uint32_t latest_effect;
 } statement;
 
-static void state_accesses(statement *s, const stitch__op *op) {
+static bool state_accesses(statement *s, const stitch__op *op) {
   size_t count = op->operand_count + op->result_count;
+  if (!STITCH__RESERVE(s->allocator, &s->accesses, count + 1)) return false;
   for (size_t i = 0; i < count; i++) {
     if (op->tensors[i] == STITCH__NONE) continue;
     stitch__reach reach = stitch__op_reach(s->lowered, op, i);
@@ -76,6 +77,7 @@ static void state_accesses(statement *s, const stitch__op *op) {
   uint32_t scratch = (uint32_t)stitch__scratch_buffer(s->lowered, op->origin);
   if (op->kind == STITCH__OP_CALL && s->buffers[scratch].in_arena)
     s->accesses.items[s->accesses.count++] = (stitch__access){0, UINT64_MAX, scratch, true};
+  return true;
 }
 
 static void follow(statement *s, uint32_t earlier) {
@@ -104,16 +106,9 @@ static bool state_ops(statement *s) {
   size_t count = s->lowered->ops.count;
   s->access_start = STITCH__NEW(s->allocator, uint32_t, count + 1);
   s->order_start = STITCH__NEW(s->allocator, uint32_t, count + 1);
-  size_t most_accesses = 0;
-  for (size_t i = 0; i < count; i++)
-    most_accesses +=
-        s->lowered->ops.items[i].operand_count + s->lowered->ops.items[i].result_count + 1;
-  if (!s->access_start || !s->order_start ||
-      !STITCH__RESERVE(s->allocator, &s->accesses, most_accesses))
-    return false;
+  if (!s->access_start || !s->order_start) return false;
   for (uint32_t i = 0; i < count; i++) {
-    state_accesses(s, &s->lowered->ops.items[i]);
-    if (!state_orders(s, i)) return false;
+    if (!state_accesses(s, &s->lowered->ops.items[i]) || !state_orders(s, i)) return false;
     s->access_start[i + 1] = (uint32_t)s->accesses.count;
     s->order_start[i + 1] = (uint32_t)s->orders.count;
   }

@@ -48,7 +48,6 @@ static bool add_target(lowering *l, uint32_t value, uint32_t call, uint32_t *out
  * none. */
 static bool gather(lowering *l, uint32_t view) {
   uint32_t root = value_at(l, view)->root;
-  if (view == root) return true;
   uint32_t current = l->versions[root] + 1;
   for (; view != root && l->versions[view] != current; view = value_at(l, view)->holder)
     if (!STITCH__PUSH(l->program->allocator, &l->pending, view)) return false;
@@ -121,7 +120,8 @@ static bool lower_output(lowering *l, uint32_t output) {
   *tensor = index;
   if (value->kind == STITCH_KIND_RESULT && value->output == output) return true;
   l->origin = (uint32_t)l->program->calls.count;
-  return gather(l, value->holder) && add_target(l, index, STITCH__NONE, tensor) &&
+  if (l->versions && !gather(l, value->holder)) return false;
+  return add_target(l, index, STITCH__NONE, tensor) &&
          add_copy(l, STITCH__OP_OUTPUT, index, *tensor);
 }
 

@@ -28,11 +28,10 @@ static const char *prefixed(stitch__copier *c, const char *name, const stitch__n
   return shorter;
 }
 
-static const char *value_name(stitch__copier *c, uint32_t value) {
-  if (value == STITCH__NONE) return "";
-  if (!c->names[value])
-    c->names[value] = prefixed(c, c->from->values.items[value].name, &c->to->value_names);
-  return c->names[value];
+static const char *value_name(stitch__copier *c, const stitch__value *value) {
+  const char **name = &c->names[value - c->from->values.items];
+  if (!*name) *name = prefixed(c, value->name, &c->to->value_names);
+  return *name;
 }
 
 const stitch__expr *stitch__copier_axis(stitch__copier *c, const char *name, int64_t axis) {
@@ -155,7 +154,7 @@ static const char *translate_reshape(stitch__copier *c, const stitch__value *vie
 
 static stitch_status copy_view(stitch__copier *c, uint32_t index) {
   const stitch__value *view = &c->from->values.items[index];
-  const char *name = value_name(c, index), *base = c->names[view->source];
+  const char *name = value_name(c, view), *base = c->names[view->source];
   const char *text = view->kind == STITCH_KIND_RESHAPE && view->dynamic
                          ? translate_reshape(c, view)
                          : stitch__translate_text(c, view->expr, view->text);
@@ -183,12 +182,14 @@ static bool describe_values(stitch__copier *c, const stitch__call *call, stitch_
   const char **types = STITCH__ARENA_NEW(&c->arena, const char *, call->result_count + 1);
   if (!args || !results || !types) return false;
   for (size_t i = 0; i < call->operand_count; i++)
-    args[i] = value_name(c, call->values[i]);
+    args[i] = call->values[i] == STITCH__NONE ? "" : c->names[call->values[i]];
   for (size_t i = 0; i < call->result_count; i++) {
     uint32_t index = call->values[call->operand_count + i];
-    const stitch__value *result = index == STITCH__NONE ? NULL : &c->from->values.items[index];
-    results[i] = value_name(c, index);
-    types[i] = result ? stitch__translate_text(c, result->expr, result->text) : "";
+    results[i] = types[i] = "";
+    if (index == STITCH__NONE) continue;
+    const stitch__value *result = &c->from->values.items[index];
+    results[i] = value_name(c, result);
+    types[i] = stitch__translate_text(c, result->expr, result->text);
     if (!results[i] || !types[i]) return false;
   }
   spec->args = args;

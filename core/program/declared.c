@@ -50,6 +50,10 @@ static bool is_found(const stitch__match *match, const stitch__expr *expr) {
   return true;
 }
 
+static bool has_letter(const stitch__match *match, int letter) {
+  return match->found_letters >> letter & 1;
+}
+
 static bool learn_ellipsis(stitch__match *match, cover c, const int64_t *shape) {
   for (int i = 0; i < c.rank; i++) {
     int64_t size = shape[ellipsis_axis(c, i)];
@@ -66,7 +70,10 @@ static bool learn(stitch__match *match, const stitch__expr *type, const DLTensor
   if (c.rank < 0 || (c.rank && !c.has_ellipsis)) return false;
   int letter = stitch__dtype_letter(type);
   stitch_dtype dtype = stitch_dtype_from_dlpack(operand->dtype);
-  if (letter >= 0 && !match->letters[letter]) match->letters[letter] = dtype;
+  if (letter >= 0 && !has_letter(match, letter)) {
+    match->letters[letter] = dtype;
+    match->found_letters |= 1U << letter;
+  }
   if (*type->text && dtype != (letter >= 0 ? match->letters[letter] : type->number)) return false;
   for (int i = 0; i < type->count; i++) {
     stitch__linear linear;
@@ -118,7 +125,10 @@ static stitch_status refuse(const stitch_program *program, const stitch__call *c
 stitch_status stitch__match_operands(const stitch_program *program, const stitch__call *call,
                                      const stitch_call *described, stitch__match *out_match,
                                      stitch_error *error) {
-  *out_match = (stitch__match){described->attrs, .ellipsis_rank = -1};
+  out_match->attrs = described->attrs;
+  out_match->found = out_match->found_letters =
+      0; /* the lists are long, and set as they are used */
+  out_match->ellipsis_rank = -1;
   const DLTensor *const *operands = described->operands;
   for (size_t i = 0; i < call->operand_count; i++) {
     const stitch__expr *type = operand_type(call->handler, i);
@@ -144,11 +154,13 @@ stitch_status stitch__matched_result(const stitch__match *match, const stitch__h
   *out_known = false;
   if (!type || !is_found(match, type)) return STITCH_OK;
   int letter = stitch__dtype_letter(type), place = stitch__ellipsis_place(type);
+  if ((letter >= 0 && !has_letter(match, letter)) ||
+      (place < type->count && match->ellipsis_rank < 0))
+    return STITCH_OK;
   *out_type = (stitch_type){letter >= 0    ? match->letters[letter]
                             : type->number ? (stitch_dtype)type->number
                                            : stitch__declared_result(handler, result)->dtypes,
                             type->count + (place < type->count ? match->ellipsis_rank - 1 : 0)};
-  if (!out_type->dtype || (place < type->count && match->ellipsis_rank < 0)) return STITCH_OK;
   if (out_type->rank > STITCH_MAX_RANK) return stitch__type_check(out_type, error);
   cover c = cover_of(type, out_type->rank);
   for (int i = 0; i < c.rank; i++)

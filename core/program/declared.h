@@ -8,7 +8,7 @@
 /* What the operands of one call make of the names, the letters and `...`. */
 typedef struct stitch__match {
   const stitch_attr *attrs;
-  uint32_t found; /* a bit for each of `sizes` */
+  uint32_t found, found_letters; /* a bit for each of `sizes`, and of `letters` */
   int64_t sizes[STITCH__MAX_SHARED_SIZES];
   stitch_dtype letters['Z' - 'A' + 1];
   int ellipsis_rank;                 /* -1 until an operand has it */

@@ -31,8 +31,10 @@ static inline int stitch__ellipsis_place(const stitch__expr *type) {
 
 /* True if an operand's axis of this form tells a shared size. */
 static inline bool stitch__tells_shared_size(const stitch__expr *axis, stitch__linear *out_linear) {
-  return stitch__expr_linear(axis, out_linear) &&
-         out_linear->name->index < STITCH__MAX_SHARED_SIZES;
+  *out_linear = (stitch__linear){axis, 1, 0};
+  bool is_linear =
+      axis->count ? stitch__expr_linear(axis, out_linear) : axis->kind == STITCH_TERM_NAME;
+  return is_linear && out_linear->name->index < STITCH__MAX_SHARED_SIZES;
 }
 
 /* The letter that stands for its dtype, counted from 0, or -1. */

@@ -214,7 +214,7 @@ static int positions_of(const cut *c, int n, int length, int *out) {
 
 /* Takes the listed positions of each axis, with the axes in the given order. */
 static void select_elements(const elements *base, const step *s, int n, elements *out) {
-  int positions[MAX_RANK][MAX_ELEMENTS], counts[MAX_RANK];
+  int positions[MAX_RANK][MAX_ELEMENTS] = {0}, counts[MAX_RANK] = {0};
   *out = (elements){.count = 1};
   for (int i = 0; i < base->rank; i++) {
     int axis = s->kind == TRANSPOSE ? s->axes[i] : i;
@@ -224,7 +224,7 @@ static void select_elements(const elements *base, const step *s, int n, elements
     if (!s->cuts[axis].is_single) out->shape[out->rank++] = counts[axis];
   }
   for (int element = 0; element < out->count; element++) {
-    int at[MAX_RANK], source = 0;
+    int at[MAX_RANK] = {0}, source = 0;
     for (int i = base->rank - 1, rest = element; i >= 0; i--) {
       int axis = s->kind == TRANSPOSE ? s->axes[i] : i;
       at[axis] = positions[axis][rest % counts[axis]];
@@ -257,7 +257,7 @@ static void run_view(const elements *base, const step *s, int n, elements *out) 
 static void run_call(const step *s, model *m) {
   const elements *a = &m->values[s->a];
   const elements *b = s->b < 0 || s->kind == GATHER ? &(elements){0} : &m->values[s->b];
-  uint32_t of_a[MAX_ELEMENTS], of_b[MAX_ELEMENTS];
+  uint32_t of_a[MAX_ELEMENTS] = {0}, of_b[MAX_ELEMENTS] = {0};
   for (int i = 0; i < a->count; i++)
     of_a[i] = *a->at[i];
   for (int i = 0; i < b->count; i++)

@@ -27,7 +27,7 @@ ON_BOTH(sizes, a_bad_size_is_refused_at_its_resize_and_the_executable_goes_on) {
   static const struct {
     stitch_kind kind;
     const char *text, *cause;
-    int64_t bad;
+    int32_t bad;
     uint32_t first_at_8;
   } cases[] = {
       {STITCH_KIND_INDEX, "[64//n:]", "64//n divides by zero, with n = 0", 0, 0},

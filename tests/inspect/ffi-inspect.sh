@@ -162,6 +162,15 @@ test_says_how_each_call_enters_the_graph_and_why() {
     'p["complete"] and "arena_bytes" not in p["memory"]'
 }
 
+test_two_readers_of_one_strided_view_wait_only_for_its_writer() {
+  program "$(call ways.recorded x a)" '{"view": "t", "of": "a", "transpose": "[1,0]"}' \
+    "$(call ways.recorded t b)" "$(call ways.bump z)" "$(call ways.recorded t y)"
+  sed -i 's/"stitch": 1/"stitch": 2/' p.json
+  exits 0 inspect p.json --json
+  report '[tuple(e.values()) for e in p["graph"]["edges"]] == [
+      (0, 1, "data", ["t"]), (0, 3, "data", ["t"])]' 'p["values"][3]["kind"] == "transpose"'
+}
+
 test_gives_the_cause_of_each_edge_and_the_shape_of_the_graph() {
   local lane='"metadata": {"stitch.lane": "io"}'
   program "$(call ways.recorded z a)" "$(call ways.bump z)" "$(call ways.recorded z y)" \

@@ -23,6 +23,8 @@ typedef struct explainer {
   uint32_t *listed_in; /* of each value: the latest edge that lists it, counted from 1 */
   uint32_t *found;     /* the values of one edge */
   uint32_t *seen_by;   /* of each operation: the latest call whose search met it, counted from 1 */
+  uint32_t *stand_in;  /* of each operation: itself, or if it is a gather that waits for just one,
+                          that one's */
   STITCH__VECTOR(uint32_t) pending;
   STITCH__VECTOR(edge) edges;
 } explainer;
@@ -87,7 +89,9 @@ static bool explainer_init(explainer *x) {
   x->first_use = STITCH__ARENA_NEW(x->arena, uint32_t, value_count);
   x->listed_in = STITCH__ARENA_NEW(x->arena, uint32_t, value_count);
   x->seen_by = STITCH__ARENA_NEW(x->arena, uint32_t, x->lowered->ops.count);
-  if (!x->seen_by || !x->uses || !x->found || !x->first_use || !x->listed_in) return false;
+  x->stand_in = STITCH__ARENA_NEW(x->arena, uint32_t, x->lowered->ops.count);
+  if (!x->seen_by || !x->stand_in || !x->uses || !x->found || !x->first_use || !x->listed_in)
+    return false;
   for (size_t i = 0; i < value_count; i++)
     x->first_use[i] = STITCH__NONE;
   return true;
@@ -101,7 +105,7 @@ static bool add_edges(explainer *x, const stitch__plan *plan, uint32_t waiting) 
   while (x->pending.count) {
     uint32_t op = x->pending.items[--x->pending.count];
     for (uint32_t i = plan->predecessor_start[op]; i < plan->predecessor_start[op + 1]; i++) {
-      uint32_t earlier = plan->predecessors[i], from = ops[earlier].origin;
+      uint32_t earlier = x->stand_in[plan->predecessors[i]], from = ops[earlier].origin;
       bool is_gather = ops[earlier].kind == STITCH__OP_GATHER;
       uint32_t *seen_by = &x->seen_by[is_gather ? earlier : x->lowered->call_ops[from]];
       if (from == to || *seen_by == to + 1) continue;
@@ -122,9 +126,13 @@ static int compare_edges(const void *first, const void *second) {
 
 static bool find_edges(explainer *x, const stitch__plan *plan, graph *g, edge **out_edges) {
   bool is_done = true;
-  for (uint32_t op = 0; is_done && op < x->lowered->ops.count; op++)
-    if (x->lowered->ops.items[op].origin < x->program->calls.count)
-      is_done = add_edges(x, plan, op);
+  for (uint32_t op = 0; is_done && op < x->lowered->ops.count; op++) {
+    const stitch__op *at = &x->lowered->ops.items[op];
+    uint32_t first = plan->predecessor_start[op];
+    bool is_link = at->kind == STITCH__OP_GATHER && plan->predecessor_start[op + 1] == first + 1;
+    x->stand_in[op] = is_link ? x->stand_in[plan->predecessors[first]] : op;
+    if (at->origin < x->program->calls.count) is_done = add_edges(x, plan, op);
+  }
   g->edge_count = (uint32_t)x->edges.count;
   g->edges = *out_edges = stitch__arena_copy(x->arena, x->edges.items, g->edge_count, sizeof(edge));
   stitch__free(x->arena->allocator, x->pending.items);
