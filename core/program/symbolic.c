@@ -35,8 +35,8 @@ typedef struct interval {
 
 static interval widened(double low, double high) {
   const double exact = 0x1p52;
-  return (interval){low >= -exact ? fmin(low, exact) : -INFINITY,
-                    high <= exact ? fmax(high, -exact) : INFINITY};
+  return (interval){low >= -exact ? STITCH__MIN(low, exact) : -INFINITY,
+                    high <= exact ? STITCH__MAX(high, -exact) : INFINITY};
 }
 
 static interval interval_of(stitch__size size);
@@ -47,16 +47,16 @@ static interval interval_of_operation(const stitch__expr *expr) {
   switch (expr->kind) {
   case STITCH__ADD: return widened(a.low + b.low, a.high + b.high);
   case STITCH__SUBTRACT: return widened(a.low - b.high, a.high - b.low);
-  case STITCH__MINIMUM: return widened(fmin(a.low, b.low), fmin(a.high, b.high));
-  case STITCH__MAXIMUM: return widened(fmax(a.low, b.low), fmax(a.high, b.high));
+  case STITCH__MINIMUM: return widened(STITCH__MIN(a.low, b.low), STITCH__MIN(a.high, b.high));
+  case STITCH__MAXIMUM: return widened(STITCH__MAX(a.low, b.low), STITCH__MAX(a.high, b.high));
   }
   if (a.low < 0 || b.low < 0) return (interval){-INFINITY, INFINITY};
-  double least_divisor = fmax(b.low, 1);
+  double least_divisor = STITCH__MAX(b.low, 1);
   switch (expr->kind) {
   case STITCH__MULTIPLY: return widened(a.low * b.low, a.high * b.high);
   case STITCH__FLOOR_DIVIDE: return widened(0, floor(a.high / least_divisor));
   case STITCH__CEILING_DIVIDE: return widened(0, ceil(a.high / least_divisor));
-  default: return widened(0, fmax(b.high - 1, 0));
+  default: return widened(0, STITCH__MAX(b.high - 1, 0));
   }
 }
 
