@@ -2,22 +2,26 @@
 # A fragment adds its sources to PYTHON_MODULES. It adds an extension python/stitch_ffi/_NAME.la to
 # PYTHON_EXTENSIONS, with the flags below, and a test to PYTHON_TESTS.
 PYTHON_MODULES = python/stitch_ffi/py.typed python/stitch_ffi/_core.pyi \
-  python/stitch_ffi/__init__.py python/stitch_ffi/_caller.py python/stitch_ffi/_device.py \
-  python/stitch_ffi/_draft.py python/stitch_ffi/_executable.py python/stitch_ffi/_frameworks.py \
-  python/stitch_ffi/_function.py python/stitch_ffi/_handler.py python/stitch_ffi/_hooks.py \
-  python/stitch_ffi/_program.py python/stitch_ffi/_registry.py python/stitch_ffi/_scope.py \
-  python/stitch_ffi/_tools.py python/stitch_ffi/_trace.py python/stitch_ffi/_types.py \
-  python/stitch_ffi/_callable.py python/stitch_ffi/_locks.py \
-  python/stitch_ffi/errors.py python/stitch_ffi/transforms/__init__.py \
-  python/stitch_ffi/transforms/_batching.py python/stitch_ffi/transforms/_gradient.py \
-  python/stitch_ffi/transforms/_sizes.py python/stitch_ffi/torch/__init__.py \
+  python/stitch_ffi/__init__.py python/stitch_ffi/_attributes.py python/stitch_ffi/_builder.py \
+  python/stitch_ffi/_callable.py python/stitch_ffi/_caller.py python/stitch_ffi/_device.py \
+  python/stitch_ffi/_expression.py python/stitch_ffi/_frameworks.py python/stitch_ffi/_function.py \
+  python/stitch_ffi/_handler.py python/stitch_ffi/_hooks.py python/stitch_ffi/_items.py \
+  python/stitch_ffi/_locks.py python/stitch_ffi/_program.py python/stitch_ffi/_registry.py \
+  python/stitch_ffi/_scope.py python/stitch_ffi/_size.py python/stitch_ffi/_steps.py \
+  python/stitch_ffi/_storage.py python/stitch_ffi/_tools.py python/stitch_ffi/_trace.py \
+  python/stitch_ffi/_types.py python/stitch_ffi/_value.py python/stitch_ffi/errors.py \
+  python/stitch_ffi/torch/__init__.py python/stitch_ffi/torch/_computation.py \
+  python/stitch_ffi/torch/_definition.py python/stitch_ffi/torch/_encoding.py \
   python/stitch_ffi/torch/_fake.py python/stitch_ffi/torch/_operator.py \
-  python/stitch_ffi/torch/_recipe.py python/stitch_ffi/torch/_rules.py \
-  python/stitch_ffi/torch/_schema.py python/stitch_ffi/torch/_definition.py
+  python/stitch_ffi/torch/_rules.py python/stitch_ffi/torch/_schema.py \
+  python/stitch_ffi/transforms/__init__.py python/stitch_ffi/transforms/_batching.py \
+  python/stitch_ffi/transforms/_functional.py python/stitch_ffi/transforms/_gradient.py \
+  python/stitch_ffi/transforms/_specialise.py
 PYTHON_TESTS = python/tests/test_functions.py python/tests/producer.py \
   python/tests/test_docs.py python/tests/test_everywhere.py python/tests/test_objects.py \
   python/tests/test_llama.py python/tests/test_cuda.py python/tests/test_programs.py python/tests/test_tensors.py \
-  python/tests/test_loading.py python/tests/test_torch.py python/tests/test_transforms.py
+  python/tests/test_loading.py python/tests/test_torch.py python/tests/test_transforms.py \
+  python/tests/test_tracing.py python/tests/test_like_numpy.py python/tests/test_imports.py
 PYTHON_EXTENSIONS = python/stitch_ffi/_core.la
 EXTRA_DIST += $(PYTHON_MODULES) $(PYTHON_TESTS)
 
@@ -30,6 +34,7 @@ python_stitch_ffi__core_la_LDFLAGS = $(UNINSTALLED_PLUGIN_LDFLAGS) $(EXTENSION_L
 python_stitch_ffi__core_la_DEPENDENCIES = libstitch.la
 python_stitch_ffi__core_la_SOURCES = python/ext/buffer.c python/ext/call.c python/ext/call.h \
   python/ext/callable.c python/ext/callable.h python/ext/ndarray.h \
+  python/ext/builder.c python/ext/convert.c python/ext/convert.h \
   python/ext/describe.c python/ext/dlpack_versioned.h python/ext/executable.c \
   python/ext/executable.h python/ext/ext.h python/ext/function.c python/ext/handles.c \
   python/ext/handles.h python/ext/launch.c python/ext/module.c python/ext/tensor.c

@@ -30,6 +30,7 @@ MOST_ROWS = 256  # tokens in one launch; a longer prompt takes several
 def step(config: Config, tokens: Value, positions: Value, kept: dict[str, Value]) -> Value:
     """The token that follows the last of `tokens`. `kept` has the weights and the caches."""
     nn, math = stitch_ffi.Plugin("nn"), stitch_ffi.Plugin("math")
+    rows = tokens.shape[0]  # which stands for the number of each launch
 
     def norm(name: str, x: Value) -> Any:
         return nn.rms_norm(x, kept[f"{name}.weight"], eps=config["rms_norm_eps"])
@@ -38,7 +39,7 @@ def step(config: Config, tokens: Value, positions: Value, kept: dict[str, Value]
         return nn.linear(x, kept[f"{name}.weight"], kept.get(f"{name}.bias"))
 
     def heads(name: str, x: Value, count: int) -> Any:
-        return linear(name, x).reshape("rows", count, config["head_dim"])
+        return linear(name, x).reshape(rows, count, config["head_dim"])
 
     def rope(x: Value) -> Any:
         return nn.rope(x, positions, kept["rope_factors"], theta=config["rope"]["rope_theta"])
@@ -48,8 +49,8 @@ def step(config: Config, tokens: Value, positions: Value, kept: dict[str, Value]
         k = rope(heads(f"{name}.k_proj", x, config["num_key_value_heads"]))
         v = heads(f"{name}.v_proj", x, config["num_key_value_heads"])
         caches = kept[f"{name}.keys"], kept[f"{name}.values"]
-        mixed = nn.attention(q, k, v, *caches, positions, kept["zeros"][:"rows"])
-        return linear(f"{name}.o_proj", mixed.reshape("rows", -1))
+        mixed = nn.attention(q, k, v, *caches, positions, kept["zeros"][:rows])
+        return linear(f"{name}.o_proj", mixed.reshape(rows, -1))
 
     def mlp(name: str, x: Value) -> Any:
         gated = math.silu(linear(f"{name}.gate_proj", x)) * linear(f"{name}.up_proj", x)
@@ -59,8 +60,8 @@ def step(config: Config, tokens: Value, positions: Value, kept: dict[str, Value]
     for index in range(config["num_hidden_layers"]):
         layer = f"model.layers.{index}"
         with stitch_ffi.metadata(layer=index):
-            x = x + attention(f"{layer}.self_attn", norm(f"{layer}.input_layernorm", x))
-            x = x + mlp(f"{layer}.mlp", norm(f"{layer}.post_attention_layernorm", x))
+            x += attention(f"{layer}.self_attn", norm(f"{layer}.input_layernorm", x))
+            x += mlp(f"{layer}.mlp", norm(f"{layer}.post_attention_layernorm", x))
     head = "model.embed_tokens" if config["tie_word_embeddings"] else "lm_head"
     token: Value = math.argmax(linear(head, norm("model.norm", x[-1:])), axis=-1)
     return token

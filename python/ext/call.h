@@ -82,7 +82,7 @@ void call_clear(py_call *self);
 /* ---- executable.c ---- */
 
 /* Runs with the inputs that are present. `scalars` has a value or NULL for each parameter, and
- * then for each dimension that no input has. */
+ * then for each dimension that no input sets. */
 PyObject *executable_run(PyObject *executable, py_call *call, PyObject *const *scalars);
 
 #endif

@@ -1,5 +1,5 @@
 /* Descriptors and the parts of programs as plain tuples, of which Python makes its records. */
-#include "ext.h"
+#include "convert.h"
 
 static PyObject *text(const char *bytes) {
   if (!bytes) return Py_NewRef(Py_None);
@@ -46,6 +46,8 @@ static PyObject *describe_value(const stitch_attr *attr) {
   case STITCH_ATTR_INTS:
   case STITCH_ATTR_FLOATS:
   case STITCH_ATTR_DICT: return describe_elements(attr);
+  case STITCH_ATTR_PARAM: return PyObject_CallMethod(hooks(), "Param", "N", text(attr->as.s));
+  case STITCH_ATTR_SIZE: return PyObject_CallMethod(hooks(), "Expression", "N", text(attr->as.s));
   default: return Py_NewRef(Py_None);
   }
 }
@@ -70,6 +72,23 @@ static PyObject *describe_attrs(const stitch_attr_spec *const *specs) {
   return list;
 }
 
+/* A file is loaded once, so these addresses tell whether two registries run the same code. */
+static PyObject *describe_code(const stitch_handler *h) {
+  static const stitch_impl none;
+  const stitch_impl *cpu = h->cpu ? h->cpu : &none, *cuda = h->cuda ? h->cuda : &none;
+  const uintptr_t addresses[] = {(uintptr_t)h->data,      (uintptr_t)h->infer,
+                                 (uintptr_t)cpu->record,  (uintptr_t)cpu->execute,
+                                 (uintptr_t)cuda->record, (uintptr_t)cuda->execute};
+  return PyBytes_FromStringAndSize((const char *)addresses, sizeof addresses);
+}
+
+static bool tells_types(const stitch_handler *h) {
+  bool declared = h->results[0] != NULL;
+  for (const stitch_operand *const *result = h->results; *result; result++)
+    declared = declared && (*result)->type;
+  return h->infer || declared;
+}
+
 static PyObject *find_handler(PyObject *Py_UNUSED(module), PyObject *args) {
   PyObject *registry;
   const char *name;
@@ -79,10 +98,10 @@ static PyObject *find_handler(PyObject *Py_UNUSED(module), PyObject *args) {
   stitch_error error;
   if (!succeeded(stitch_registry_find(HANDLE(stitch_registry, registry), name, &h, &error), &error))
     return NULL;
-  return Py_BuildValue("NNINNNNiIiii", text(h->name), text(h->doc), h->version,
-                       describe_operands(h->operands), describe_operands(h->results),
-                       describe_attrs(h->attrs), text(h->gradient), (int)h->batching,
-                       (unsigned)h->flags, h->infer != NULL, h->cpu != NULL, h->cuda != NULL);
+  return Py_BuildValue(
+      "NNINNNNiIiiiN", text(h->name), text(h->doc), h->version, describe_operands(h->operands),
+      describe_operands(h->results), describe_attrs(h->attrs), text(h->gradient), (int)h->batching,
+      (unsigned)h->flags, tells_types(h), h->cpu != NULL, h->cuda != NULL, describe_code(h));
 }
 
 static PyObject *callable_handlers(const stitch_plugin *plugin) {
@@ -105,33 +124,95 @@ static PyObject *list_files(PyObject *Py_UNUSED(module), PyObject *capsule) {
 }
 
 static PyObject *describe_pairs(const stitch_pair *pairs) {
-  PyObject *list = PyList_New(0);
-  for (; list && pairs && pairs->key; pairs++)
-    list_add(&list, Py_BuildValue("NN", text(pairs->key), text(pairs->value)));
-  return PyObject_CallFunction((PyObject *)&PyDict_Type, "N", list);
+  PyObject *dict = PyDict_New();
+  for (; dict && pairs && pairs->key; pairs++) {
+    PyObject *value = text(pairs->value), *key = value ? text(pairs->key) : NULL;
+    if (!key || PyDict_SetItem(dict, key, value)) Py_CLEAR(dict);
+    Py_XDECREF(key);
+    Py_XDECREF(value);
+  }
+  return dict;
 }
 
+/* Takes over `item`. If that is NULL, it clears the tuple. Unlike lists, tuples of plain values
+ * cost the garbage collector nothing, which counts when a whole program is read back. */
+static void tuple_set(PyObject **tuple, size_t index, PyObject *item) {
+  if (!item || PyTuple_SetItem(*tuple, (Py_ssize_t)index, item)) Py_CLEAR(*tuple);
+}
+
+static PyObject *describe_texts(const char *const *texts, int count) {
+  PyObject *tuple = PyTuple_New(count);
+  for (int i = 0; tuple && i < count; i++)
+    tuple_set(&tuple, i, text(texts[i]));
+  return tuple;
+}
+
+static PyObject *describe_index(uint32_t index) {
+  return index == STITCH_NO_INDEX ? Py_NewRef(Py_None) : PyLong_FromUnsignedLong(index);
+}
+
+static PyObject *describe_indices(const uint32_t *indices, size_t count) {
+  PyObject *tuple = PyTuple_New((Py_ssize_t)count);
+  for (size_t i = 0; tuple && i < count; i++)
+    tuple_set(&tuple, i, describe_index(indices[i]));
+  return tuple;
+}
+
+/* In the order of stitch_ffi._items.Item. */
 static PyObject *describe_item(const stitch_item *item) {
-  PyObject *dims = PyList_New(0);
-  for (int axis = 0; dims && axis < item->type.rank; axis++)
-    list_add(&dims, text(item->dims[axis]));
-  return Py_BuildValue("NNNNINN", text(item->name), describe_pairs(item->metadata),
-                       describe_type(&item->type), dims, (unsigned)item->flags,
-                       describe_value(&item->value), text(item->handler));
+  stitch_attr attrs = STITCH_DICT(NULL, item->attrs, item->attr_count);
+  return Py_BuildValue("NiINNNNINNNIiNNNNN", text(item->name), (int)item->kind, item->index,
+                       describe_pairs(item->metadata), describe_type(&item->type),
+                       describe_texts(item->dims, item->type.rank),
+                       describe_texts(item->sizes, item->type.rank), (unsigned)item->flags,
+                       describe_value(&item->value), text(item->text), describe_index(item->source),
+                       item->root, item->axis, text(item->handler),
+                       describe_indices(item->args, item->arg_count),
+                       describe_indices(item->results, item->result_count),
+                       describe_indices(item->after, item->after_count),
+                       attrs.count ? describe_elements(&attrs) : PyDict_New());
 }
 
-static PyObject *list_items(PyObject *Py_UNUSED(module), PyObject *args) {
+static PyObject *count_items(PyObject *Py_UNUSED(module), PyObject *args) {
   PyObject *capsule;
   int part;
   if (!PyArg_ParseTuple(args, "Oi", &capsule, &part)) return NULL;
   const stitch_program *program = HANDLE(stitch_program, capsule);
-  PyObject *list = program ? PyList_New(0) : NULL;
-  for (size_t i = 0; list && i < stitch_program_count(program, part); i++) {
-    stitch_item item = {sizeof item};
-    stitch_error error;
-    bool found = succeeded(stitch_program_item(program, part, i, &item, &error), &error);
-    list_add(&list, found ? describe_item(&item) : NULL);
-  }
+  return program ? PyLong_FromSize_t(stitch_program_count(program, part)) : NULL;
+}
+
+/* By its index or its name. */
+static PyObject *find_item(PyObject *Py_UNUSED(module), PyObject *args) {
+  PyObject *capsule, *key;
+  int part;
+  if (!PyArg_ParseTuple(args, "OiO", &capsule, &part, &key)) return NULL;
+  const stitch_program *program = HANDLE(stitch_program, capsule);
+  bool by_index = PyLong_Check(key);
+  size_t index = program && by_index ? PyLong_AsSize_t(key) : 0;
+  const char *name = by_index ? NULL : to_text(key);
+  stitch_item item = {sizeof item};
+  stitch_error error;
+  if (PyErr_Occurred() ||
+      (name && !succeeded(stitch_program_find(program, part, name, &index, &error), &error)) ||
+      !succeeded(stitch_program_item(program, part, index, &item, &error), &error))
+    return NULL;
+  return describe_item(&item);
+}
+
+static bool add_term(void *list, stitch_term_kind kind, const char *name, int64_t number,
+                     size_t count) {
+  list_add(list,
+           Py_BuildValue("iNLn", (int)kind, text(name), (long long)number, (Py_ssize_t)count));
+  return *(PyObject **)list != NULL;
+}
+
+static PyObject *parse_terms(PyObject *Py_UNUSED(module), PyObject *source) {
+  const char *bytes = to_text(source);
+  PyObject *list = PyErr_Occurred() ? NULL : PyList_New(0);
+  if (!list) return NULL;
+  stitch_error error;
+  stitch_status status = stitch_parse_terms(bytes, add_term, &list, &error);
+  if (list && !succeeded(status, &error)) Py_CLEAR(list);
   return list;
 }
 
@@ -142,6 +223,8 @@ static PyObject *program_metadata(PyObject *Py_UNUSED(module), PyObject *capsule
 
 PyMethodDef describe_methods[] = {{"handler", find_handler, METH_VARARGS},
                                   {"files", list_files, METH_O},
-                                  {"items", list_items, METH_VARARGS},
+                                  {"count", count_items, METH_VARARGS},
+                                  {"item", find_item, METH_VARARGS},
+                                  {"parse_terms", parse_terms, METH_O},
                                   {"metadata", program_metadata, METH_O},
                                   {0}};

@@ -10,7 +10,7 @@ static bool read_item(const py_executable *self, stitch_part part, size_t index,
       &error);
 }
 
-/* `order` has the indices of the inputs, and `dims` those of the dimensions that no input has. */
+/* `order` has the indices of the inputs, and `dims` those of the dimensions that no input sets. */
 static bool read_ports(py_executable *self, PyObject *order, PyObject *dims) {
   const stitch_program *program = HANDLE(stitch_program, self->program);
   size_t inputs = (size_t)PyTuple_Size(order),
@@ -49,7 +49,7 @@ static bool read_output_types(py_executable *self) {
   return true;
 }
 
-static bool bind_for_good(py_executable *self, PyObject *description, PyObject *arrays) {
+static bool bind_permanently(py_executable *self, PyObject *description, PyObject *arrays) {
   size_t count = (size_t)PyTuple_Size(arrays);
   if (!count) return true;
   if (!signature_init(&self->bound_signature, description)) return false;
@@ -107,7 +107,7 @@ static PyObject *executable_new(PyTypeObject *type, PyObject *args, PyObject *Py
   self->gpu = gpu == Py_None ? NULL : Py_NewRef(gpu);
   if (!signature_init(&self->signature, free_names) || !read_ports(self, order, dims) ||
       !read_output_types(self) || !create(self, HANDLE(stitch_device, device), flags) ||
-      !bind_for_good(self, bound_names, bound))
+      !bind_permanently(self, bound_names, bound))
     Py_CLEAR(self);
   return (PyObject *)self;
 }

@@ -17,7 +17,7 @@ typedef struct input {
   bool mutated;
 } input;
 
-/* A parameter, or a dimension that no input has. */
+/* A parameter, or a dimension that no input sets. */
 typedef struct scalar {
   size_t index;
   bool is_dim;

@@ -29,12 +29,18 @@ static inline bool succeeded(stitch_status status, const stitch_error *error) {
 void list_add(PyObject **list, PyObject *item);
 void free_instance(PyObject *self);
 
+/* handles.c: a capsule that takes over the object, and keeps `kept`, which may be NULL, alive. */
+PyObject *wrap_stitch_registry(stitch_registry *pointer, PyObject *kept);
+PyObject *wrap_stitch_program(stitch_program *pointer, PyObject *kept);
+PyObject *wrap_stitch_device(stitch_device *pointer, PyObject *kept);
+
 /* describe.c */
 PyObject *describe_shape(const stitch_type *type);
 PyObject *describe_type(const stitch_type *type);
 extern PyMethodDef describe_methods[];
 
-extern PyMethodDef handle_methods[], buffer_methods[], function_methods[], callable_methods[];
+extern PyMethodDef handle_methods[], builder_methods[], buffer_methods[], function_methods[],
+    callable_methods[];
 extern PyType_Spec executable_spec, function_spec;
 
 #endif

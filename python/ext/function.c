@@ -52,7 +52,7 @@ static bool add_text(key_builder *self, char tag, PyObject *text) {
 }
 
 static bool add_rare_value(key_builder *self, PyObject *value) {
-  PyObject *text = PyObject_CallMethod(hooks(), "attribute_text", "(O)", value);
+  PyObject *text = PyObject_CallMethod(hooks(), "attribute_key", "(O)", value);
   bool added = text && add_text(self, 'r', text);
   Py_XDECREF(text);
   return added;
@@ -117,10 +117,15 @@ static PyObject *types_of(const tensor *tensors, size_t count) {
   return list;
 }
 
+static PyObject *list_slots(PyObject *const *begin, PyObject *const *end) {
+  PyObject *list = PyList_New(0);
+  for (PyObject *const *slot = begin; slot < end; slot++)
+    list_add(&list, Py_NewRef(*slot ? *slot : Py_None));
+  return list;
+}
+
 static PyObject *specialise(function *self, const py_call *call, PyObject *key) {
-  PyObject *attrs = PyList_New(0);
-  for (PyObject **attr = call->keywords; attr < call->end + SLOT_OUT; attr++)
-    list_add(&attrs, Py_NewRef(*attr ? *attr : Py_None));
+  PyObject *attrs = list_slots(call->keywords, call->end + SLOT_OUT);
   PyObject *inputs = attrs ? types_of(call->inputs, call->operand_count) : NULL;
   PyObject *outs = inputs ? types_of(call->outs, call->out_count) : NULL;
   return PyObject_CallMethod((PyObject *)self, "_specialise", "ONNNO", key, inputs, outs, attrs,
@@ -166,29 +171,33 @@ static PyObject *dispatch(function *self, py_call *call) {
 }
 
 /* NotImplemented if no scope of this thread has a say in the call. */
-static PyObject *call_in_scope(PyObject *self, arguments given) {
-  PyObject *values = PyList_New(0);
-  size_t count = given.positional + (given.keywords ? (size_t)Py_SIZE(given.keywords) : 0);
-  for (size_t i = 0; i < count; i++)
-    list_add(&values, Py_NewRef(given.values[i]));
-  return PyObject_CallMethod(self, "_in_scope", "NO", values,
-                             given.keywords ? given.keywords : Py_None);
+static PyObject *call_in_scope(PyObject *self, const py_call *call) {
+  static PyObject *method;
+  if (!method && !(method = PyUnicode_InternFromString("_in_scope"))) return NULL;
+  PyObject *operands = list_slots(call->operands, call->keywords);
+  PyObject *keywords = operands ? list_slots(call->keywords, call->end) : NULL;
+  PyObject *results =
+      keywords ? PyObject_CallMethodObjArgs(self, method, operands, keywords, NULL) : NULL;
+  Py_XDECREF(operands);
+  Py_XDECREF(keywords);
+  return results;
+}
+
+static PyObject *call_parsed(function *self, py_call *call) {
+  if (open_scopes) {
+    PyObject *results = call_in_scope((PyObject *)self, call);
+    if (results != Py_NotImplemented) return results;
+    Py_DECREF(results);
+  }
+  return call_import(call, &self->signature, call->end[SLOT_DEVICE]) ? dispatch(self, call) : NULL;
 }
 
 static PyObject *function_call(PyObject *object, PyObject *const *values, size_t count,
                                PyObject *keywords) {
   function *self = (function *)object;
-  arguments given = arguments_of(values, count, keywords);
-  PyObject *results = NULL;
-  if (open_scopes) {
-    results = call_in_scope(object, given);
-    if (results != Py_NotImplemented) return results;
-    Py_CLEAR(results);
-  }
   py_call call;
-  if (call_parse(&call, &self->signature, given) &&
-      call_import(&call, &self->signature, call.end[SLOT_DEVICE]))
-    results = dispatch(self, &call);
+  bool parsed = call_parse(&call, &self->signature, arguments_of(values, count, keywords));
+  PyObject *results = parsed ? call_parsed(self, &call) : NULL;
   call_clear(&call);
   return results;
 }

@@ -7,7 +7,7 @@
     type##_release(HANDLE(type, capsule));                                                         \
     Py_XDECREF((PyObject *)PyCapsule_GetContext(capsule));                                         \
   }                                                                                                \
-  static PyObject *wrap_##type(struct type *pointer, PyObject *kept) {                             \
+  PyObject *wrap_##type(struct type *pointer, PyObject *kept) {                                    \
     PyObject *capsule = PyCapsule_New(pointer, #type, release_##type);                             \
     if (capsule)                                                                                   \
       PyCapsule_SetContext(capsule, Py_XNewRef(kept));                                             \
@@ -130,30 +130,6 @@ static PyObject *write_program(PyObject *Py_UNUSED(module), PyObject *args) {
   return pieces;
 }
 
-static const void *name_of(PyObject *item) {
-  return PyUnicode_AsUTF8AndSize(item, NULL);
-}
-
-static PyObject *inline_program(PyObject *Py_UNUSED(module), PyObject *args) {
-  PyObject *outer, *inner, *arg_tuple, *result_tuple;
-  const char *prefix;
-  if (!PyArg_ParseTuple(args, "OOsO!O!", &outer, &inner, &prefix, &PyTuple_Type, &arg_tuple,
-                        &PyTuple_Type, &result_tuple) ||
-      !HANDLE(stitch_program, outer) || !HANDLE(stitch_program, inner))
-    return NULL;
-  const void **names = pointers_of(arg_tuple, name_of);
-  const void **results = names ? pointers_of(result_tuple, name_of) : NULL;
-  stitch_error error;
-  bool done = results && succeeded(stitch_program_inline(HANDLE(stitch_program, outer),
-                                                         HANDLE(stitch_program, inner), prefix,
-                                                         (const char *const *)names,
-                                                         (const char *const *)results, &error),
-                                   &error);
-  PyMem_Free(names);
-  PyMem_Free(results);
-  return done ? Py_NewRef(Py_None) : NULL;
-}
-
 /* Gives the capsule, DLPack's device type, the ordinal and the number of threads. */
 static PyObject *open_device(PyObject *Py_UNUSED(module), PyObject *args) {
   const char *name;
@@ -171,7 +147,8 @@ static PyObject *open_device(PyObject *Py_UNUSED(module), PyObject *args) {
                        info.device.device_id, info.threads);
 }
 
-PyMethodDef handle_methods[] = {
-    {"open_registry", open_registry, METH_VARARGS}, {"read_program", read_program, METH_VARARGS},
-    {"write_program", write_program, METH_VARARGS}, {"inline", inline_program, METH_VARARGS},
-    {"open_device", open_device, METH_VARARGS},     {0}};
+PyMethodDef handle_methods[] = {{"open_registry", open_registry, METH_VARARGS},
+                                {"read_program", read_program, METH_VARARGS},
+                                {"write_program", write_program, METH_VARARGS},
+                                {"open_device", open_device, METH_VARARGS},
+                                {0}};

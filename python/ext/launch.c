@@ -1,7 +1,7 @@
 /* Binding the tensors of a call, and launching. */
 #include "executable.h"
 
-/* How a launch ends: see stitch_ffi._caller.Ending. */
+/* How a launch ends: see stitch_ffi._caller.Completion. */
 enum { END_WAIT, END_ORDERED, END_HOLD };
 /* Launches whose arrays are held before the next one waits for them. */
 enum { MOST_PENDING = 256 };
@@ -177,13 +177,13 @@ static bool launch(py_runner *runner, void *stream) {
 }
 
 static bool launch_on_gpu(py_runner *runner, const py_call *call, PyObject *used) {
-  PyObject *answer = PyObject_GetAttrString(call->caller, "ending");
+  PyObject *answer = PyObject_GetAttrString(call->caller, "completion");
   if (!answer) return false;
-  long ending = PyLong_AsLong(answer);
+  long completion = PyLong_AsLong(answer);
   Py_DECREF(answer);
   return drop_finished(runner) && bind_arena(runner, call->caller) &&
-         (ending != END_HOLD || hold(runner, call, used)) && launch(runner, call->stream) &&
-         (ending != END_WAIT || wait_for(runner));
+         (completion != END_HOLD || hold(runner, call, used)) && launch(runner, call->stream) &&
+         (completion != END_WAIT || wait_for(runner));
 }
 
 static PyObject *run(py_executable *self, py_runner *runner, py_call *call,

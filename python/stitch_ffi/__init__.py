@@ -13,16 +13,18 @@ import importlib as _importlib
 from typing import Any as _Any
 
 from . import _core, _hooks, errors
+from ._attributes import Param
 from ._device import Array, Device, to_device
-from ._executable import Executable
 from ._function import Function, Plugin, function
 from ._handler import Attribute, Handler, Operand
-from ._program import Call, Port, Program, load, loads
+from ._program import Call, Executable, Port, Program, load, loads
 from ._registry import PACKAGE as _PACKAGE
 from ._registry import PluginFile, Registry, default_registry, search_path, set_default_registry
 from ._scope import current_metadata, metadata
-from ._trace import Input, Value, trace
-from ._types import Param, Type
+from ._size import Size
+from ._trace import Input, trace
+from ._types import Type
+from ._value import Value
 from .errors import Error
 
 __all__ = [
@@ -42,6 +44,7 @@ __all__ = [
     "Port",
     "Program",
     "Registry",
+    "Size",
     "Type",
     "Value",
     "current_metadata",

@@ -18,7 +18,7 @@ from .errors import InvalidArgumentError, TypeMismatchError
 _LEGACY_STREAM = 1  # DLPack's and CUDA's number for the default stream
 
 
-class Ending(enum.IntEnum):
+class Completion(enum.IntEnum):
     """How a launch on a GPU keeps its memory from being reused too early."""
 
     WAIT = 0
@@ -68,7 +68,7 @@ class Caller:
         self._like: Any
         self._framework, self._like = foreign[0] if foreign else (NUMPY, None)
         self._made: list[Array] = []
-        self.stream, self.ending = 0, Ending.WAIT
+        self.stream, self.completion = 0, Completion.WAIT
         if self.device.is_cuda:
             self._choose_stream(stream, all(each is self._framework for each in frameworks))
         elif stream is not None:
@@ -76,9 +76,9 @@ class Caller:
 
     def _choose_stream(self, stream: Any, one_framework: bool) -> None:
         if stream is not None:
-            self.ending = Ending.HOLD
+            self.completion = Completion.HOLD
         elif (stream := self._framework.current_stream(self.device)) is not None and one_framework:
-            self.ending = Ending.ORDERED
+            self.completion = Completion.ORDERED
         self.stream = _stream_handle(stream or 0) or _LEGACY_STREAM
 
     def export(self, array: Any, name: str) -> tuple[object, bool]:
@@ -113,11 +113,11 @@ class Caller:
         result = self._framework.empty(Type(dtype, shape), self.device)
         if isinstance(result, Array):
             self._made.append(result)
-            self.ending = Ending.WAIT
+            self.completion = Completion.WAIT
         return result
 
     def arena(self, size: int) -> int:
-        if not size or self.ending != Ending.ORDERED:
+        if not size or self.completion != Completion.ORDERED:
             return 0
         self._arena, address = self._framework.arena(size, self.device)
         return address

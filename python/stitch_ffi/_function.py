@@ -5,23 +5,23 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from . import _core
+from ._attributes import Param, plain_attribute
+from ._builder import Builder, Names
 from ._callable import called_directly, describe_signature, signature_property
-from ._draft import Draft
+from ._caller import Caller
+from ._expression import list_text
 from ._handler import Handler
 from ._hooks import refuse_keyword
 from ._locks import ModuleLock
-from ._program import Program
+from ._program import Executable, Program
 from ._registry import Registry, registry_or_default
 from ._scope import current_metadata, current_trace, merge_pairs, pair_texts
-from ._types import Type, encode_attribute
+from ._size import Size
+from ._types import Type, dtype_name
 from .errors import InvalidArgumentError, NotFoundError, TypeMismatchError
-
-if TYPE_CHECKING:
-    from ._caller import Caller
-    from ._executable import Executable
 
 Results = int | Sequence[object] | None
 """The number of results, or the type of each: text, a Type or an array."""
@@ -29,19 +29,21 @@ Results = int | Sequence[object] | None
 _K = TypeVar("_K")
 _V = TypeVar("_V")
 
-_MOST_REMEMBERED = 256
-_remember_lock = ModuleLock()
+_CACHE_CAPACITY = 256
+_cache_lock = ModuleLock()
 
 
-def remember(cache: dict[_K, _V], key: _K, value: _V) -> _V:
+def add_to_cache(cache: dict[_K, _V], key: _K, value: _V) -> _V:
     """Adds to a cache, which forgets its oldest entry once it is full."""
-    with _remember_lock():
-        if len(cache) >= _MOST_REMEMBERED:
+    with _cache_lock():
+        if len(cache) >= _CACHE_CAPACITY:
             del cache[next(iter(cache))]
         return cache.setdefault(key, value)
 
 
-def type_text(spec: object) -> str:
+def type_text(spec: Any) -> str:
+    if any(isinstance(size, Size) for size in getattr(spec, "shape", ())):
+        return dtype_name(spec.dtype) + list_text(spec.shape)
     return spec if isinstance(spec, str) else str(Type.of(spec))
 
 
@@ -54,27 +56,30 @@ def _stated(results: Results) -> int | tuple[str, ...] | None:
     return tuple(map(type_text, results if several else [results]))
 
 
-def _as_parameter(wanted: str, encoded: dict[str, Any]) -> object:
-    """A bare number takes the type of the attribute that refers to it, if it can."""
-    ((kind, value),) = encoded.items()
-    return value if {kind, wanted} == {"int", "float"} and not isinstance(value, str) else encoded
+def _first_value(wanted: str, value: Any) -> Any:
+    """A number takes the type of the attribute that refers to it, if it can."""
+    if wanted == "float" and type(value) is int:
+        return float(value)
+    return int(value) if wanted == "int" and type(value) is float and value.is_integer() else value
 
 
-def draft_results(handler: Handler, draft: Draft, results: Results) -> list[dict[str, Any]]:
-    """Fresh names for the results of a call, with the types that were stated."""
+def _result_hints(handler: Handler, results: int | tuple[str, ...] | None) -> list[str] | None:
+    """What to name each result of a call after, or None if their number is not known."""
     if results is None and handler.needs_results:
+        return None
+    names = [each.name for each in handler.results]
+    count = results if isinstance(results, int) else len(names if results is None else results)
+    return [names[min(index, len(names) - 1)] if names else "result" for index in range(count)]
+
+
+def name_results(handler: Handler, hints: list[str] | None, names: Names) -> list[str]:
+    if hints is None:
         needed = "their number" if handler.infers else "their types"
         raise InvalidArgumentError(
             f"{handler.name} does not tell its results: give {needed} as "
             "function(..., results=), or give out="
         )
-    results = len(handler.results) if results is None else results
-    stated = [{}] * results if isinstance(results, int) else [{"type": t} for t in results]
-    hints = [each.name for each in handler.results] or ["result"]
-    return [
-        {"name": draft.fresh(hints[min(index, len(hints) - 1)]), **more}
-        for index, more in enumerate(stated)
-    ]
+    return [names.fresh(hint) for hint in hints]
 
 
 @called_directly
@@ -93,6 +98,8 @@ class Function(_core.Function):
     metadata: Mapping[str, str | None]
     _executables: dict[bytes, Executable]
     _variants: dict[object, Function]
+    _hints: list[str] | None
+    _mutates: bool
 
     def __new__(
         cls,
@@ -113,6 +120,8 @@ class Function(_core.Function):
         self.handler, self.registry, self.metadata = handler, registry, pair_texts(metadata or {})
         self.results = _stated(results)
         self._executables, self._variants = executables, {}
+        self._hints = _result_hints(handler, self.results)
+        self._mutates = any(each.mutated for each in handler.operands)
         self.__name__ = self.__qualname__ = name
         self.__doc__ = handler.docstring
         return self
@@ -155,39 +164,41 @@ class Function(_core.Function):
         return operands, self._check_given(operands, values)
 
     def _check_given(self, operands: Sequence[object], values: Sequence[Any]) -> dict[str, Any]:
-        handler = self.handler
-        pairs = list(zip(handler.attributes, values, strict=True))
-        absent = [handler.operand(index) for index, each in enumerate(operands) if each is None]
-        missing = [each.name for each in absent if not each.optional]
-        missing += [each.name for each, value in pairs if value is None and each.required]
+        """The attributes that are given. `values` has one or None for each that is declared."""
+        handler, missing, given = self.handler, [], {}
+        for index, operand in enumerate(operands):
+            if operand is None and not handler.operand(index).optional:
+                missing.append(handler.operand(index).name)
+        for index, attribute in enumerate(handler.attributes):
+            if values[index] is not None:
+                given[attribute.name] = values[index]
+            elif attribute.required:
+                missing.append(attribute.name)
         if missing:
             raise TypeError(f"{handler.name} is missing {', '.join(missing)}")
-        return {each.name: value for each, value in pairs if value is not None}
+        return given
 
     def program(
         self, types: Sequence[Type | None], attrs: Mapping[str, object], results: Results = None
     ) -> Program:
         """A program of this one call. Its inputs are the operands that have a type, and its
         parameters are those of `attrs` that may be parameters, under their own names."""
-        handler, draft = self.handler, Draft(self.registry)
-        args = []
-        for index, each in enumerate(types):
-            declared = handler.operand(index)
-            name = each and draft.add_input(draft.fresh(declared.name), each)
-            if name:
-                draft.inputs[-1]["mutated"] = declared.mutated
-            args.append(name or None)
-        encoded = {name: encode_attribute(value) for name, value in attrs.items()}
-        for attribute in handler.attributes:
-            if attribute.parameter and attribute.name in encoded:
-                first = _as_parameter(attribute.type, encoded[attribute.name])
-                draft.header["params"][attribute.name] = first
-                encoded[attribute.name] = {"param": attribute.name}
-        outputs = draft_results(
-            handler, draft, self.results if results is None else _stated(results)
-        )
-        draft.add_call(handler.name, args, outputs, encoded, merge_pairs({}, self.metadata))
-        return draft.build([each["name"] for each in outputs], handler.name)
+        handler, builder = self.handler, Builder(self.registry)
+        args = [
+            each and builder.add_input(builder.names.fresh(handler.operand(index).name), str(each))
+            for index, each in enumerate(types)
+        ]
+        plain = {name: plain_attribute(value) for name, value in attrs.items()}
+        for each in handler.attributes:
+            if each.parameter and each.name in plain:
+                builder.add_param(each.name, _first_value(each.type, plain[each.name]))
+                plain[each.name] = Param(each.name)
+        stated = self.results if results is None else _stated(results)
+        outputs = name_results(handler, _result_hints(handler, stated), builder.names)
+        texts = stated if isinstance(stated, tuple) else None
+        pairs = merge_pairs({}, self.metadata)
+        _core.add_call(builder.handle, handler.name, args, outputs, plain, texts, pairs)
+        return builder.build(outputs, handler.name)
 
     def _specialise(
         self,
@@ -203,19 +214,22 @@ class Function(_core.Function):
             results = len(outs) if self.handler.infers else [Type(*each) for each in outs if each]
         types = [Type(*each) if each else None for each in inputs]
         program = self.program(types, self._check_given(inputs, values), results)
-        return remember(self._executables, key, program.compile(caller.device if caller else "cpu"))
+        return add_to_cache(
+            self._executables, key, program.compile(caller.device if caller else "cpu")
+        )
 
-    def _in_scope(self, values: list[Any], keywords: tuple[str, ...] | None) -> Any:
-        """Called by the extension while any thread is in a trace or a block of metadata."""
-        count = len(values) - len(keywords or ())
-        args, kwargs = values[:count], dict(zip(keywords or (), values[count:], strict=True))
+    def _in_scope(self, operands: list[Any], keywords: list[Any]) -> Any:
+        """Called by the extension while any thread is in a trace or a block of metadata. It gives
+        a value or None for each attribute, and for `out`, `stream` and `device`."""
         if trace := current_trace.get():
-            return trace.call(self, *self.arguments(args, kwargs))
+            if not keywords[-3] is keywords[-2] is keywords[-1] is None:
+                raise TypeError(f"{self.__name__} takes no out, stream or device in a trace")
+            return trace.call(self, operands, self._check_given(operands, keywords))
         pairs = current_metadata()
         if pairs.keys() <= self.metadata.keys():
             return NotImplemented
         key = frozenset(pairs.items())
-        variant = self._variants.get(key) or remember(
+        variant = self._variants.get(key) or add_to_cache(
             self._variants,
             key,
             Function(
@@ -225,7 +239,8 @@ class Function(_core.Function):
                 metadata={**pairs, **self.metadata},
             ),
         )
-        return variant(*args, **kwargs)
+        names = self.handler.python_names[len(self.handler.operands) :]
+        return variant(*operands, **dict(zip(names, keywords, strict=True)))
 
 
 def function(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import keyword
 from collections.abc import Container, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from ._core import DTYPES
@@ -101,11 +101,13 @@ class Handler:
     side_effects: bool
     infers: bool
     platforms: tuple[str, ...]
+    _code: bytes = field(default=b"", repr=False, compare=False)
+    """The addresses of its hooks."""
 
     @classmethod
     def _read(cls, row: tuple[Any, ...]) -> Handler:
         name, doc, version, operands, results, attributes, gradient, batching, *rest = row
-        flags, infers, cpu, cuda = rest
+        flags, infers, cpu, cuda, code = rest
         return cls(
             name,
             doc or "",
@@ -118,11 +120,16 @@ class Handler:
             bool(flags & 1),
             bool(infers),
             ("cpu",) * cpu + ("cuda",) * cuda,
+            code,
         )
 
     def operand(self, index: int) -> Operand:
         """The declaration for a position, which may lie in a variadic tail."""
         return self.operands[min(index, len(self.operands) - 1)]
+
+    def _mutated(self, count: int) -> list[int]:
+        """The positions that are written, in a call of so many operands."""
+        return [index for index in range(count) if self.operand(index).mutated]
 
     @property
     def needs_results(self) -> bool:

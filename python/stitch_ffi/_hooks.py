@@ -5,19 +5,20 @@ from __future__ import annotations
 import difflib
 import functools
 import importlib
-import json
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
 import numpy as np
 
+from ._attributes import Param, attribute_key
 from ._caller import Caller
 from ._core import DTYPES
-from ._types import dtype_name, encode_attribute, numpy_dtype
+from ._expression import Expression
+from ._types import dtype_name, numpy_dtype
 from .errors import TypeMismatchError
 from .errors import _exception as exception
 
-__all__ = ["Caller", "exception", "numpy_dtype"]
+__all__ = ["Caller", "Expression", "Param", "attribute_key", "exception", "numpy_dtype"]
 
 
 def numpy_interface() -> object:
@@ -32,10 +33,6 @@ def dtype_bit(dtype: np.dtype[Any], name: str) -> int:
         return DTYPES[dtype_name(dtype)][0].bit_length() - 1
     except TypeMismatchError:
         raise TypeMismatchError(f"{name} has the dtype {dtype}, which Stitch lacks") from None
-
-
-def attribute_text(value: object) -> str:
-    return json.dumps(encode_attribute(value))
 
 
 def number(value: object, name: str) -> int | float:

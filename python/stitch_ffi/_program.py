@@ -1,27 +1,30 @@
-"""Programs, which never change: loading, saving and compiling them."""
+"""Programs, which never change, and their executables."""
 
 from __future__ import annotations
 
 import inspect
 import json
+import keyword
 import os
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from types import MappingProxyType
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from . import _core
-from ._callable import signature_property
+from ._callable import called_directly, describe_signature, signature_property
 from ._caller import device_of
 from ._device import Device, as_device
-from ._executable import Executable, call_signature
+from ._handler import unique_names
+from ._hooks import refuse_keyword
+from ._items import MUTATED, Part, read_items
 from ._registry import Registry, StrPath, encode_path, expecting_files, registry_or_default
 from ._scope import current_trace
-from ._types import Type, shape_text
-from .errors import InvalidArgumentError, TypeMismatchError
+from ._types import Type
+from .errors import BusyError, InvalidArgumentError, TypeMismatchError
 
-_INPUTS, _OUTPUTS, _PARAMS, _DIMS, _CALLS = range(5)
+_SUMMED_STATS = ("launches", "records", "updates", "node_updates", "rebuilds")
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Port:
     type: Type
     """At the bounds of the dimensions."""
     dims: tuple[str | None, ...]
-    """Of an input: the dimension of each axis."""
+    """Of an input: the dimension that each axis is, or None."""
     mutated: bool
     metadata: Mapping[str, str]
 
@@ -54,44 +57,43 @@ class Program:
         self.handle, self.registry, self.name = handle, registry, name
         self._executables: dict[Device, Executable] = {}
 
-    def _ports(self, part: int) -> tuple[Port, ...]:
+    def _ports(self, part: Part) -> tuple[Port, ...]:
         return tuple(
-            Port(name, Type(*type_), tuple(dims), bool(flags), pairs)
-            for name, pairs, type_, dims, flags, _, _ in _core.items(self.handle, part)
+            Port(each.name, each.type, each.dims, bool(each.flags & MUTATED), each.metadata)
+            for each in read_items(self.handle, part)
         )
 
-    def _values(self, part: int) -> Mapping[str, Any]:
-        return MappingProxyType({item[0]: item[5] for item in _core.items(self.handle, part)})
+    def _values(self, part: Part) -> Mapping[str, Any]:
+        return MappingProxyType({each.name: each.value for each in read_items(self.handle, part)})
 
     @cached_property
     def inputs(self) -> tuple[Port, ...]:
-        return self._ports(_INPUTS)
+        return self._ports(Part.INPUTS)
 
     @cached_property
     def outputs(self) -> tuple[Port, ...]:
-        return self._ports(_OUTPUTS)
+        return self._ports(Part.OUTPUTS)
 
     @cached_property
     def params(self) -> Mapping[str, bool | int | float]:
         """Each parameter with its first value."""
-        return self._values(_PARAMS)
+        return self._values(Part.PARAMS)
 
     @cached_property
     def dims(self) -> Mapping[str, int]:
         """Each dimension with its bound."""
-        return self._values(_DIMS)
+        return self._values(Part.DIMS)
 
     @property
     def free_dims(self) -> list[str]:
-        """The dimensions that no input has, and that a call sets by keyword."""
-        used = {dim for each in self.inputs for dim in each.dims}
-        return [name for name in self.dims if name not in used]
+        """The dimensions that no input sets, and that a call sets by keyword."""
+        return [each.name for each in read_items(self.handle, Part.DIMS) if each.source is None]
 
     @cached_property
     def calls(self) -> tuple[Call, ...]:
         return tuple(
-            Call(handler, name, bool(flags), pairs)
-            for name, pairs, _, _, flags, _, handler in _core.items(self.handle, _CALLS)
+            Call(each.handler, each.name, bool(each.flags), each.metadata)
+            for each in read_items(self.handle, Part.CALLS)
         )
 
     @property
@@ -138,27 +140,107 @@ class Program:
 
     def _executable_on(self, device: Device) -> Executable:
         if device not in self._executables:
-            # Of a twin, so that no cycle delays the release of its memory.
-            twin = Program(self.handle, self.registry, self.name)
-            self._executables[device] = twin.compile(device)
+            # Of a second object, so that no cycle delays the release of its memory.
+            same = Program(self.handle, self.registry, self.name)
+            self._executables[device] = same.compile(device)
         return self._executables[device]
 
     @signature_property
     def __signature__(self) -> inspect.Signature:
-        return call_signature(self)
+        return _call_signature(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(loads, self.dumps(), registry=self.registry), (), {"name": self.name}
 
     def __repr__(self) -> str:
-        inputs = ", ".join(f"{each.name}: {_declared_type(each)}" for each in self.inputs)
+        inputs = ", ".join(describe_inputs(self))
         outputs = ", ".join(each.name for each in self.outputs)
         return f"<stitch_ffi.Program ({inputs}) -> ({outputs}), calls: {len(self.calls)}>"
 
 
-def _declared_type(port: Port) -> str:
-    sizes = zip(port.dims, port.type.shape, strict=True)
-    return port.type.dtype + shape_text(tuple(dim or size for dim, size in sizes))
+def describe_inputs(program: Program) -> list[str]:
+    return [f"{each.name}: {each.type_text}" for each in read_items(program.handle, Part.INPUTS)]
+
+
+def _argument_names(program: Program, inputs: list[str]) -> list[str]:
+    names = [*inputs, *program.params, *program.free_dims, "out", "stream"]
+    return unique_names(names, reserved=())
+
+
+def _call_signature(program: Program, bound: Container[str] = ()) -> inspect.Signature:
+    make, defaults = inspect.Parameter, {**program.dims, **program.params}
+    inputs = [each.name for each in program.inputs if each.name not in bound]
+    names = _argument_names(program, inputs)
+    if not all(name.isidentifier() and not keyword.iskeyword(name) for name in names):
+        return inspect.signature(lambda *args, **kwargs: None)
+    return inspect.Signature(
+        [make(name, make.POSITIONAL_OR_KEYWORD) for name in names[: len(inputs)]]
+        + [make(key, make.KEYWORD_ONLY, default=defaults.get(key)) for key in names[len(inputs) :]]
+    )
+
+
+@called_directly
+class Executable(_core.Executable):
+    """What `Program.compile` gives. Call it with the inputs, by position or by name.
+
+    Parameters, and dimensions that no input sets, are keywords; one that is left out has the value
+    that the program gives it. The result is an array, or a tuple of several. `out=` supplies them,
+    and `stream=` names a CUDA stream. Threads may call it at once: each then gets a clone.
+    """
+
+    program: Program
+    device: Device
+    _flags: int
+    _bound: Mapping[str, object]
+
+    def __new__(
+        cls, program: Program, device: Device, flags: int, bound: Mapping[str, object]
+    ) -> Self:
+        indices = {each.name: index for index, each in enumerate(program.inputs)}
+        title = program.name
+        for name in bound.keys() - indices.keys():
+            refuse_keyword(title, name, indices)
+        free = [name for name in indices if name not in bound]
+        places = {name: index for index, name in enumerate(program.dims)}
+        self = super().__new__(
+            cls,
+            program.handle,
+            device.handle,
+            device if device.is_cuda else None,
+            flags,
+            describe_signature(title, [*_argument_names(program, free), None], len(free)),
+            tuple(indices[name] for name in (*free, *bound)),
+            tuple(places[name] for name in program.free_dims),
+            describe_signature(title, [*bound, None, None, None], len(bound)),
+            tuple(bound.values()),
+        )
+        self.program, self.device, self._flags, self._bound = program, device, flags, bound
+        return self
+
+    def bind(self, /, **inputs: object) -> Executable:
+        """A new executable that keeps these inputs, such as weights, and takes only the others."""
+        for name, array in inputs.items():
+            if array is None:
+                raise TypeError(f"{name} is None, expected an array")
+        return Executable(self.program, self.device, self._flags, {**self._bound, **inputs})
+
+    @property
+    def stats(self) -> dict[str, Any]:
+        """The members of `stitch_stats`. Counts of events cover all clones that are idle."""
+        clones = self._stats()
+        if not clones:
+            raise BusyError("the executable has no statistics while it runs")
+        return clones[0] | {key: sum(each[key] for each in clones) for key in _SUMMED_STATS}
+
+    @signature_property
+    def __signature__(self) -> inspect.Signature:
+        return _call_signature(self.program, self._bound)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Executable, (self.program, self.device, self._flags, self._bound)
+
+    def __repr__(self) -> str:
+        return f"<stitch_ffi.Executable of {self.program.name} on {self.device.name}>"
 
 
 def load(path: StrPath, *, registry: Registry | None = None) -> Program:

@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from . import _core
-from ._types import check_keys
-
-if TYPE_CHECKING:
-    from ._trace import Trace
+from ._attributes import check_keys
 
 _T = TypeVar("_T")
 
-current_trace: ContextVar[Trace | None] = ContextVar("stitch_trace", default=None)
-_pairs: ContextVar[Mapping[str, str] | None] = ContextVar("stitch_metadata", default=None)
+
+class Tracer(Protocol):
+    """Takes the calls of functions and of programs, in place of running them."""
+
+    def call(self, function: Any, operands: Sequence[Any], attrs: dict[str, Any]) -> Any: ...
+
+    def apply(self, handler: str, operands: Sequence[Any], attrs: dict[str, Any]) -> Any: ...
+
+    def inline(self, program: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any: ...
+
+
+current_trace: ContextVar[Tracer | None] = ContextVar("stitch_trace", default=None)
+open_pairs: ContextVar[Mapping[str, str] | None] = ContextVar("stitch_metadata", default=None)
 
 
 @contextlib.contextmanager
@@ -47,7 +55,7 @@ def merge_pairs(outer: Mapping[str, str], inner: Mapping[str, object]) -> dict[s
 
 def current_metadata() -> dict[str, str]:
     """The pairs of the `metadata` blocks that are open."""
-    return dict(_pairs.get() or {})
+    return dict(open_pairs.get() or {})
 
 
 @contextlib.contextmanager
@@ -56,5 +64,5 @@ def metadata(pairs: Mapping[str, object] | None = None, /, **more: object) -> It
 
     An inner block overrides by key, and removes a key with None.
     """
-    with entered(_pairs, merge_pairs(current_metadata(), {**(pairs or {}), **more})):
+    with entered(open_pairs, merge_pairs(current_metadata(), {**(pairs or {}), **more})):
         yield

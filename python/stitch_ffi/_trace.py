@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from . import _core
-from ._draft import Draft, Step, defined_by, read_by, renamed
-from ._function import Function, draft_results, type_text
-from ._hooks import refuse_keyword
+from ._attributes import Param, check_keys, plain_attribute
+from ._builder import Builder
+from ._function import Function, name_results, type_text
+from ._handler import unique_names
+from ._hooks import number, refuse_keyword
+from ._items import STRIDED, Kind, Part, read_item
 from ._program import Program
 from ._registry import Registry, registry_or_default
-from ._scope import current_metadata, current_trace, entered, merge_pairs, pair_texts
-from ._types import Param, Type, encode_attribute
-from .errors import InvalidArgumentError, NotFoundError, TypeMismatchError
+from ._scope import current_trace, entered, open_pairs, pair_texts
+from ._size import as_attribute, as_number, without_sizes
+from ._steps import fix_dims, rebuild
+from ._storage import Storage
+from ._value import Value
+from .errors import InvalidArgumentError, NotFoundError, TypeMismatchError, UnsupportedError
 
 
 @dataclass(frozen=True)
@@ -29,91 +36,26 @@ class Input:
     metadata: Mapping[str, object] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, eq=False)
-class Value:
-    """Stands for an array while a function is traced. Its `shape` is that at the bounds."""
+class Trace(Builder):
+    """Adds each call as it is made, so that a mistake raises at its line."""
 
-    name: str
-    type: Type
-    _trace: Trace = field(repr=False)
+    def __init__(self, registry: Registry) -> None:
+        super().__init__(registry)
+        self._scope: Mapping[str, str] | None = None
+        self._functions: dict[str, Function] = {}
+        self._same_code: set[tuple[Registry, str]] = set()
 
-    __array_ufunc__ = None  # so that NumPy leaves `array + value` to us
-
-    @property
-    def dtype(self) -> str:
-        return self.type.dtype
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.type.shape
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    def reshape(self, *shape: int | str | Sequence[int | str]) -> Value:
-        """A view. A size may be the name of a dimension, and one may be -1."""
-        sizes: Any = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple | list) else shape
-        return self._trace.view(self, lambda draft: draft.reshape(self.name, sizes))
-
-    def __getitem__(self, key: slice | tuple[slice, ...]) -> Value:
-        """A view of a compact range of one axis. An end may be the name of a dimension."""
-        parts = key if isinstance(key, tuple) else (key,)
-        cuts = [(axis, part) for axis, part in enumerate(parts) if part != slice(None)]
-        if not cuts:
-            return self
-        axis, cut = cuts[0]
-        if len(cuts) > 1 or not isinstance(cut, slice) or cut.step not in (None, 1):
-            raise TypeMismatchError(
-                f"a view is start:stop of one axis, unlike {key!r}; math.slice copies any other"
-            )
-        ends = ":".join("" if end is None else str(end) for end in (cut.start, cut.stop))
-        return self._trace.view(self, lambda draft: draft.slice(self.name, ends, axis))
-
-    def tag(self, pairs: Mapping[str, object] | None = None, /, **more: object) -> Value:
-        """Sets metadata on this value, and returns it."""
-        self._trace.tag(self, {**(pairs or {}), **more})
-        return self
-
-    def _math(self, name: str, *operands: object, **attrs: object) -> Value:
-        result: Value = Function(f"math.{name}", registry=self._trace.registry)(*operands, **attrs)
-        return result
-
-    def __add__(self, other: Value) -> Value:
-        return self._math("add", self, other)
-
-    def __sub__(self, other: Value) -> Value:
-        return self._math("sub", self, other)
-
-    def __mul__(self, other: Value | Param | float) -> Value:
-        if isinstance(other, Param | int | float | np.generic):
-            return self._math("scale", self, factor=other)
-        return self._math("mul", self, other)
-
-    def __rmul__(self, other: Param | float) -> Value:
-        return self * other
-
-    def __truediv__(self, other: Value) -> Value:
-        return self._math("div", self, other)
-
-    def __neg__(self) -> Value:
-        return self._math("neg", self)
-
-    def __bool__(self) -> NoReturn:
-        raise TypeMismatchError(f"{self.name} has no content while its function is traced")
-
-    def __array__(self, *args: object, **kwargs: object) -> NoReturn:
-        self.__bool__()
-
-
-class Trace:
-    """Each step is checked as a small program of its own, so that a mistake raises at its line."""
-
-    def __init__(self, registry: Registry, dims: Mapping[str, int]) -> None:
-        self.registry, self._draft = registry, Draft(registry, {"dims": dims})
-        self._types: dict[str, Type] = {}
-        self._roots: dict[str, str] = {}
-        self._entries: dict[str, dict[str, Any]] = {}  # where each value's metadata goes
+    def _enter_scope(self) -> None:
+        """The calls of one `metadata` block share its pairs, however many those are."""
+        pairs = open_pairs.get()
+        if pairs is self._scope:
+            return
+        if self._scope:
+            _core.pop_scope(self.handle)
+        self._scope = None
+        if pairs:
+            _core.push_scope(self.handle, pairs)
+        self._scope = pairs
 
     def declare(self, name: str, spec: Any, nested: bool = False) -> Any:
         """What the traced function gets for an argument, or for a `nested` part of one."""
@@ -127,141 +69,169 @@ class Trace:
                 self.declare(f"{name}.{i}", each, True) for i, each in enumerate(spec)
             )
         if isinstance(spec, int | float | np.generic):
-            self._draft.header["params"][name] = encode_attribute(spec)
+            self.add_param(name, spec)
             return Param(name)
         spec = spec if isinstance(spec, Input) else Input(spec)
         if not isinstance(spec.type, str) and not hasattr(spec.type, "dtype"):
             raise TypeMismatchError(f"{name} is {spec.type!r}, expected a type, array or number")
-        pairs = merge_pairs(current_metadata(), spec.metadata)
-        self._draft.add_input(name, type_text(spec.type), metadata=pairs)
-        alone = Draft(self.registry, self._draft.header)
-        alone.inputs.append(self._draft.inputs[-1])
-        self._types[name], self._entries[name] = alone.build([]).inputs[0].type, alone.inputs[0]
-        return self._value(name)
+        self._enter_scope()
+        self.add_input(name, type_text(spec.type))
+        self.set_metadata(name, pair_texts(spec.metadata))
+        return Value(self, name, Storage(is_input=True))
 
-    def _value(self, name: str) -> Value:
-        return Value(name, self._types[name], self)
-
-    def _name_of(self, value: object, role: str) -> str:
-        if isinstance(value, Value) and value._trace is self and current_trace.get() is self:
+    def _name_of(self, value: object, role: str, position: object = "") -> str:
+        if type(value) is Value and value._builder is self:
+            if value._storage:
+                value._storage.check_read(value.name)
             return value.name
         kind = "of another trace" if isinstance(value, Value) else f"of type {type(value).__name__}"
         raise TypeMismatchError(
-            f"{role} is {kind}; a traced function takes only its arguments and what comes of them"
+            f"{role}{position} is {kind}; a traced function takes only its arguments and what "
+            "comes of them"
         )
 
-    def _stage(self, names: Sequence[str]) -> Draft:
-        stage = Draft(self.registry, self._draft.header)
-        for name in dict.fromkeys(names):
-            stage.add_input(name, self._types[name], mutated=True)
-        return stage
-
-    def _admit(self, steps: Sequence[Step]) -> None:
-        names = [name for step in steps for name in defined_by(step)]
-        stage = self._stage([each for step in steps for each in read_by(step) if each not in names])
-        stage.steps += steps
-        self._types.update((each.name, each.type) for each in stage.build(names).outputs)
-        self._draft.taken.update(names)
-        for step in steps:
-            self._draft.steps.append(step)
-            self._note(step)
-
-    def _note(self, step: Step) -> None:
-        if "view" in step:
-            base: str = step["of"]
-            self._roots[step["view"]] = self._roots.get(base, base)
-            self._entries[step["view"]] = step
+    def _check_same_code(self, registry: Registry, name: str) -> None:
+        """A program has one registry, whose handler must be the one that the caller means."""
+        if (registry, name) in self._same_code:
             return
-        step["results"] = [{"name": r} if isinstance(r, str) else r for r in step["results"]]
-        self._entries.update((each["name"], each) for each in step["results"] if each)
-        handler = self.registry.handler(step["handler"])
-        for index, name in enumerate(step["args"]):
-            if name and handler.operand(index).mutated:
-                root = self._entries[self._roots.get(name, name)]
-                if any(root is each for each in self._draft.inputs):
-                    root["mutated"] = True
+        try:
+            own, meant = self.registry.handler(name), registry.handler(name)
+        except NotFoundError:
+            raise NotFoundError(f"{name} is of another registry: give that one to trace") from None
+        if (own, own._code) != (meant, meant._code):
+            raise InvalidArgumentError(
+                f"{name} is of another registry, and the trace's has another handler of that name: "
+                "give trace the registry of the functions that it calls"
+            )
+        self._same_code.add((registry, name))
 
-    def view(self, base: Value, add: Callable[[Draft], str]) -> Value:
-        self._name_of(base, base.name)
-        name = add(self._draft)
-        self._admit([self._draft.steps.pop()])
-        return self._value(name)
+    def apply(self, handler: str, operands: Sequence[Any], attrs: dict[str, Any]) -> Any:
+        if handler not in self._functions:
+            self._functions[handler] = Function(handler, registry=self.registry)
+        return self.call(self._functions[handler], operands, attrs)
 
-    def tag(self, value: Value, pairs: Mapping[str, object]) -> None:
-        entry = self._entries[self._name_of(value, value.name)]
-        known = entry.get("metadata", {})
-        is_view = "view" in entry  # whose None removes a key of its base
-        entry["metadata"] = {**known, **pair_texts(pairs)} if is_view else merge_pairs(known, pairs)
-
-    def _results(self, names: Sequence[str]) -> Value | tuple[Value, ...] | None:
-        values = tuple(map(self._value, names))
-        return values[0] if len(values) == 1 else values or None
-
-    def call(self, function: Function, operands: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
+    def call(self, function: Function, operands: Sequence[Any], attrs: dict[str, Any]) -> Any:
         handler = function.handler
-        if (
-            function.registry is not self.registry
-            and handler.name not in self.registry.handler_names
-        ):
-            raise NotFoundError(f"{handler.name} is of another registry: give that one to trace")
-        args = [
-            None if each is None else self._name_of(each, f"{handler.name}: operand {index}")
-            for index, each in enumerate(operands)
-        ]
-        results = draft_results(handler, self._draft, function.results)
-        encoded = {name: encode_attribute(value) for name, value in attrs.items()}
-        pairs = merge_pairs(current_metadata(), function.metadata)
-        self._draft.add_call(handler.name, args, results, encoded, pairs)
-        self._admit([self._draft.steps.pop()])
-        return self._results([each["name"] for each in results])
+        if function.registry is not self.registry:
+            self._check_same_code(function.registry, handler.name)
+        self._enter_scope()
+        role = f"{handler.name}: operand "
+        args = [None if x is None else self._name_of(x, role, i) for i, x in enumerate(operands)]
+        written: Sequence[Value] = ()
+        if function._mutates:
+            written = [operands[index] for index in handler._mutated(len(args)) if args[index]]
+        for value in written:
+            value._check_write()
+        results = name_results(handler, function._hints, self.names)
+        try:
+            self._add_call(function, args, results, attrs, as_attribute)
+        except UnsupportedError:
+            if not attrs:
+                raise
+            # A handler that sees an attribute only once needs a number in place of a size.
+            self._add_call(function, args, results, attrs, without_sizes)
+        for value in written:
+            value._note_write()
+        if len(results) == 1:
+            return Value(self, results[0])
+        return tuple(Value(self, name) for name in results) or None
+
+    def _add_call(
+        self,
+        function: Function,
+        args: list[str | None],
+        results: list[str],
+        attrs: dict[str, Any],
+        convert: Callable[[Any], Any],
+    ) -> None:
+        plain = attrs and {name: plain_attribute(convert(value)) for name, value in attrs.items()}
+        types = function.results if isinstance(function.results, tuple) else None
+        handler = function.handler.name
+        _core.add_call(self.handle, handler, args, results, plain, types, function.metadata)
+
+    def _with_keywords(self, program: Program, given: Mapping[str, Any]) -> Program:
+        """The program with these values for some parameters and free dimensions."""
+        values = {name: as_number(value) for name, value in given.items() if value is not None}
+        dims = {name: value for name, value in values.items() if name not in program.params}
+        program = fix_dims(program, dims)
+        values = {name: value for name, value in values.items() if name not in dims}
+        if not values:
+            return program
+        params = {name: first for name, first in program.params.items() if name not in values}
+        for name, value in values.items():
+            if not isinstance(value, Param):
+                values[name] = number(value, name)
+                continue
+            first = read_item(self.handle, Part.PARAMS, value.name).value
+            if repr(params.setdefault(value.name, first)) != repr(first):
+                raise InvalidArgumentError(
+                    f"{program.name} has a parameter {value.name} too, with another first value"
+                )
+        return rebuild(program, params=params, substitutes=values)
 
     def inline(self, program: Program, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         names = [each.name for each in program.inputs]
-        for name in kwargs.keys() - names:
-            refuse_keyword(program.name, name, names)
+        settings = [*program.params, *program.free_dims]
+        keywords = dict(
+            zip(unique_names([*names, *settings], ())[len(names) :], settings, strict=True)
+        )
+        for name in kwargs.keys() - names - keywords.keys():
+            refuse_keyword(program.name, name, [*names, *keywords])
         given = [*args, *(kwargs[name] for name in names[len(args) :] if name in kwargs)]
-        if not len(given) == len(args) + len(kwargs) == len(names):
+        if not len(given) == len(args) + len(kwargs.keys() - keywords.keys()) == len(names):
             raise TypeError(f"{program.name} expects each of {', '.join(names)} once")
-        operands = tuple(self._name_of(each, f"an input of {program.name}") for each in given)
-        prefix = self._draft.fresh("inlined") + "/"
-        results = tuple(f"{prefix}output.{index}" for index in range(len(program.outputs)))
-        stage = self._stage(operands).build([])
-        _core.inline(stage.handle, program.handle, prefix, operands, results)
-        document = stage.document()
-        for key in ("dims", "params"):
-            self._draft.header[key] = document[key]
-        for step in document["calls"]:
-            if "handler" in step:
-                step["metadata"] = {**current_metadata(), **step.get("metadata", {})}
-        self._admit(document["calls"])
-        return self._results(results)
+        if program.registry is not self.registry:
+            for call in program.calls:
+                self._check_same_code(program.registry, call.handler)
+        values = {keywords[key]: value for key, value in kwargs.items() if key in keywords}
+        results = self._inline(self._with_keywords(program, values), given)
+        return results[0] if len(results) == 1 else tuple(results) or None
+
+    def _inline(self, program: Program, given: Sequence[Value]) -> list[Value]:
+        args = [self._name_of(each, "an input of ", program.name) for each in given]
+        written = [value for value, port in zip(given, program.inputs, strict=True) if port.mutated]
+        for value in written:
+            value._check_write()
+        self._enter_scope()
+        prefix = self.names.fresh("inlined") + "/"
+        names = [f"{prefix}output.{index}" for index in range(len(program.outputs))]
+        _core.inline(self.handle, program.handle, prefix, args, names)
+        self.names.taken.update(names)
+        for value in written:
+            value._note_write()
+        # A program that runs gives new, compact arrays, which share nothing.
+        roots, results = {each._item.root for each in given}, []
+        for result in (Value(self, name) for name in names):
+            is_shared = result._item.root in roots or result._item.flags & STRIDED
+            roots.add(result._item.root)
+            results.append(result.copy() if is_shared else result)
+        return results
 
     def finish(self, returned: Any, name: str) -> Program:
-        draft = self._draft
         if isinstance(returned, Mapping):
-            outputs = self._name_outputs(returned)
-        else:
-            values = returned if isinstance(returned, tuple | list) else [returned]
-            outputs = [self._name_of(each, "a result") for each in values if returned is not None]
-        return draft.build(outputs, name)
+            outputs, renamed = self._name_outputs(returned)
+            return self.build(outputs, name, renamed)
+        values = returned if isinstance(returned, tuple | list) else [returned]
+        outputs = [self._name_of(each, "a result") for each in values if returned is not None]
+        return self.build(outputs, name)
 
-    def _name_outputs(self, returned: Mapping[str, Any]) -> list[str]:
-        draft, names = self._draft, dict[str, str]()
-        inputs = {each["name"] for each in draft.inputs}
-        wanted = {key: self._name_of(value, key) for key, value in returned.items()}
-        for key in wanted.keys() & draft.taken - inputs:
-            names[key] = draft.fresh(key)
-        aliases: list[Step] = []
-        for key, name in wanted.items():
-            if key in inputs and key != name:
-                raise InvalidArgumentError(f"the output {key!r} has the name of an input")
-            if name not in inputs and names.get(name) not in wanted:
-                names[name] = key
-            elif key != name:
-                whole = {"slice": ":"} if self._types[name].shape else {"reshape": "[]"}
-                aliases.append({"view": key, "of": names.get(name, name), **whole})
-        draft.steps = [renamed(step, names) for step in draft.steps] + aliases
-        return list(wanted)
+    def _name_outputs(self, returned: Mapping[str, Any]) -> tuple[list[str], dict[str, str]]:
+        """A value for each key, and the renaming that gives it that name."""
+        outputs, renamed = [], dict[str, str]()
+        self.names.taken.update(check_keys(returned, "the traced function's result"))
+        for key, value in returned.items():
+            name = self._name_of(value, key)
+            if name in renamed or (value._item.kind == Kind.INPUT and name != key):
+                name = (value._index([slice(None)]) if value.ndim else value.reshape()).name
+            outputs.append(name)
+            renamed[name] = key
+        for key in returned.keys() - renamed.keys():
+            with contextlib.suppress(NotFoundError):
+                renamed[self.value(key).name] = self.names.fresh(key)
+        for name, key in renamed.items():
+            if name != key and self.value(name).kind == Kind.INPUT:
+                raise InvalidArgumentError(f"the output {name!r} has the name of an input")
+        return outputs, renamed
 
 
 def trace(
@@ -277,10 +247,11 @@ def trace(
     Each argument is a type such as `"f32[batch,512]"`, an example array or an `Input`, which all
     become inputs; a number, which becomes a parameter; or a dict, list or tuple of those.
     `dims` has the bound of each dimension. The function returns a value, a tuple of them, a dict
-    that names them, or None. An input that a handler writes is declared as mutated.
+    that names them, or None. An input that is written to is declared as mutated.
     """
-    bounds = {name: operator.index(size) for name, size in (dims or {}).items()}
-    tracer = Trace(registry_or_default(registry), bounds)
+    tracer = Trace(registry_or_default(registry))
+    for name, size in (dims or {}).items():
+        tracer.add_dim(name, operator.index(size))
     bound = inspect.signature(function).bind(*args, **kwargs)
     for name, spec in bound.arguments.items():
         if bound.signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL:

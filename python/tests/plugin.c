@@ -97,6 +97,10 @@ EXECUTE(iota) {
   return STITCH_OK;
 }
 
+static stitch_status no_state(const stitch_call *call, void **out_state, stitch_error *error) {
+  return STITCH_OK;
+}
+
 EXECUTE(powers) {
   for (size_t r = 0; r < call->result_count; r++)
     EACH(i, call->operands[0]) set(call->results[r], i, pow(get(call->operands[0], i), r + 1.0));
@@ -193,6 +197,11 @@ STITCH_EXPORT_PLUGIN(STITCH_PLUGIN(
                        ONE("ticks"), .infer = integer, CPU(tick), .flags = STITCH_SIDE_EFFECTS),
         STITCH_HANDLER("acme.iota", "0, 1, 2 and so on, in a type that the caller states.",
                        .results = ONE("y", REAL), CPU(iota)),
+        STITCH_HANDLER("acme.ramp", "acme.iota with declared types, and with `instantiate`.",
+                       .operands = ONE("x", REAL, .type = "T[n,_]"),
+                       ONE("y", .type = "T[2*n,columns]"),
+                       STITCH_ATTRS(STITCH_ATTR(STITCH_INT("columns", 1))),
+                       .cpu = STITCH_IMPL(.execute = iota, .instantiate = no_state)),
         STITCH_HANDLER("acme.powers", "As many powers of x as there are results.",
                        .operands = ONE("x", REAL), ONE("y", .flags = STITCH_VARIADIC),
                        .infer = like_first, CPU(powers)),

@@ -249,7 +249,7 @@ def test_a_message_that_is_not_text_still_arrives(acme):
         (lambda: jax.jit(function("math.sum"))(np.ones(2), axis=0), TypeError, "axis is traced"),
         (lambda: function(layer())(np.ones((1, 8))), TypeError, "each of x, norm, weight once"),
         (lambda: with_layer(np.ones((65, 8))), ValueError, "batch is 65, expected 0 to"),
-        (lambda: with_layer(np.ones((1, 7))), TypeError, r"f32\[1,7\], expected f32\[1,8\]"),
+        (lambda: with_layer(np.ones((1, 7))), TypeError, r"f32\[1,7\], expected f32\[batch,8\]"),
         (lambda: with_layer(np.ones((1, 8)), gain=True), TypeError, "True, expected a float"),
     ],
 )

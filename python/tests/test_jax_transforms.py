@@ -259,3 +259,22 @@ def test_outside_shard_map_a_sharded_operand_is_gathered(draw, kind):
     with set_mesh(mesh):
         got = jax.jit(jax.value_and_grad(lambda x: (function(softmax)(x) ** 2).sum()))(sharded)
     close(got, jax.value_and_grad(lambda x: (jax.nn.softmax(x) ** 2).sum())(x))
+
+
+def test_grad_and_vmap_pass_through_views_and_assignments():
+    def traced(x, w):
+        x[1:] += x[:-1] * w
+        return x.T[::-1] / x.shape[0]
+
+    def in_jax(x, w):
+        x = x.at[1:].add(x[:-1] * w)
+        return x.T[::-1] / x.shape[0], x
+
+    def gradients(f):
+        return jax.grad(lambda x, w: sum((y * y).sum() for y in f(x, w)), (0, 1))
+
+    ours = function(stitch_ffi.trace(traced, "f32[n,2]", "f32[2]", dims={"n": 8}))
+    xs, w = jnp.arange(18.0).reshape(3, 3, 2) / 8, jnp.array([2.0, -1.0])
+    got, right = (jax.vmap(gradients(f), (0, None))(xs, w) for f in (ours, in_jax))
+    for one, other in zip(got, right, strict=True):
+        np.testing.assert_allclose(one, other, rtol=1e-5)

@@ -155,8 +155,8 @@ def test_tracing_gives_the_program_that_one_would_write(layer, nn):
 
 def test_views_operators_and_dicts(draw):
     def traced(x, weights):
-        rows = x.reshape("n", 2, -1)
-        assert (rows.shape, rows.dtype) == ((9, 2, 3), "f32")
+        rows, len_x = x.reshape("n", 2, -1), x.shape[0]
+        assert (rows.type, rows.dtype, rows.shape[:2]) == (("f32", (9, 2, 3)), "f32", (len_x, 2))
         return -(rows[1:] - rows[:-1]) / weights["a"] + 2 * weights["b.c"], x[:"n"]
 
     x, a, b = draw(4, 6), draw(3), draw(2, 3)
@@ -227,8 +227,8 @@ def test_mistakes_in_a_trace_raise_at_their_line(math, draw):
         for message, mistake in [
             (r"^call 0 \(math\.add\)", lambda: x + x.reshape(3, 2)),
             ("reshape", lambda: x.reshape(4)),
-            ("compact", lambda: x[:, 1:]),
-            (r"math\.slice copies", lambda: x[::2]),
+            ("index", lambda: x[2]),
+            ("an index is of type list", lambda: x[[0, 1]]),
             ("operand 1 is of type ndarray", lambda: x + draw(3)),
             ("no content", lambda: bool(x)),
             ("no content", lambda: np.asarray(x)),

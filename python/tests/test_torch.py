@@ -101,6 +101,33 @@ def test_a_program_is_one_operator(block, device):
     check_with_gradients(*(torch.vmap(f, (0, 0, None)) for f in (block, block_reference)), xs)
 
 
+def test_a_programs_gradient_is_made_once_for_all_sizes(monkeypatch):
+    def tail(x, w):
+        return (x[1:] * w).T / x.shape[0]
+
+    ours, compiled = function(stitch_ffi.trace(tail, "f32[n,3]", "f32[3]", dims={"n": 8})), []
+    compile_ = stitch_ffi.Program.compile
+    monkeypatch.setattr(
+        stitch_ffi.Program, "compile", lambda *args: compiled.append(args[0]) or compile_(*args)
+    )
+    for rows in (8, 2, 5):
+        xs = leaves("cpu", (rows, 3), (3,))
+        assert_close(*(torch.autograd.grad(f(*xs).square().sum(), xs) for f in (ours, tail)))
+        stack = torch.randn(2, 4, rows, 3)
+        twice = (torch.vmap(torch.vmap(f, (0, None)), (0, None)) for f in (ours, tail))
+        assert_close(*(f(stack, xs[1]) for f in twice))
+    assert len(compiled) == 3
+
+
+def test_a_gradient_serves_an_output_that_outgrows_its_size_at_the_bounds(acme):
+    program = stitch_ffi.trace(
+        lambda x, w: acme.cube(w[x.shape[0] :]), "f32[n]", "f32[4]", dims={"n": 3}
+    )
+    x, w = leaves("cpu", (1,), (4,))
+    function(program)(x, w).sum().backward()
+    assert_close(w.grad, 3 * w.detach() ** 2 * torch.tensor([0, 1, 1, 1]))
+
+
 def test_nested_vmap_and_an_absent_operand(device):
     def nested(f):
         return torch.vmap(torch.vmap(f, (0, None)), (None, 0))

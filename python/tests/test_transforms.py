@@ -32,6 +32,16 @@ def cases(acme, math, nn):
         sin, cos = acme.sin_cos(x)
         return sin, math.exp(acme.sin_cos(sin * cos)[1]), math.argmax(x)
 
+    def assignments(x, b):
+        y = math.zeros_like(x)
+        y[1:] = x[:-1]
+        y *= x
+        y[:, 0] += math.tanh(y[:, 1])
+        y[0] = b
+        h = -y
+        h += b
+        return y.T, h
+
     return {
         "views": (views, [(2, 6)]),
         "fan_out": (fan_out, [(2, 3), (4, 3)]),
@@ -41,6 +51,8 @@ def cases(acme, math, nn):
             lambda x, g, w, b: nn.softmax(nn.linear(nn.rms_norm(x, g), w, b), axis=0),
             [(3, 4), (4,), (2, 4), (2,)],
         ),
+        "strides": (lambda x: (x.T[::-1, None] * x[:, 1], x[..., -1, 1::2], x[0, 0]), [(3, 4)]),
+        "assignments": (assignments, [(3, 2), (2,)]),
         "moves": (
             lambda a, b: math.sum(math.transpose(math.concat(a, b, a, axis=1))[1:] * 0.5),
             [(2, 1), (2, 3)],
@@ -48,7 +60,7 @@ def cases(acme, math, nn):
     }
 
 
-CASES = ["views", "fan_out", "half_used", "broadcast", "layer", "moves"]
+CASES = ["views", "fan_out", "half_used", "broadcast", "layer", "moves", "strides", "assignments"]
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -69,6 +81,35 @@ def test_gradient_matches_finite_differences(cases, case, draw):
         steps = 3e-3 * np.eye(dx.size, dtype=np.float32).reshape(-1, *dx.shape)
         slopes = [(loss(index, step) - loss(index, -step)) / 6e-3 for step in steps]
         assert_allclose(dx.ravel(), slopes, atol=3e-3, rtol=3e-3)
+
+
+def test_one_graph_of_a_gradient_serves_every_size(math, nn, draw):
+    def traced(x, w):
+        h = math.tanh(nn.linear(x[1:], w))
+        return math.sum(h, axis=0) / x.shape[0], h[::2]
+
+    program = trace(traced, "f32[n+1,3]", "f32[4,3]", dims={"n": 8})
+    run = gradient(program).compile()
+    for rows in (9, 2, 1, 6):
+        xs = draw(rows, 3), draw(4, 3)
+        args = *xs, *program(*xs), *(draw(*y.shape) for y in program(*xs))
+        fixed = gradient(specialise(program, [*map(Type.of, xs)]))
+        for got, right in zip(run(*args), fixed(*args), strict=True):
+            assert_allclose(got, right, rtol=1e-6)
+    assert run.stats["rebuilds"] == 0
+
+
+def test_a_gradient_and_a_batch_transform_each_other(draw):
+    program = trace(lambda x, w: (x[::-1].copy(), w[1:]), "f32[n]", "f32[3]", dims={"n": 4})
+    x, w, dy, dv = draw(5, 2), draw(3), draw(5, 2), draw(5, 2)
+    batched = batch(program, [True, False], 5)
+    dx, dw = gradient(batched)(x, w, *batched(x, w), dy, dv)
+    assert_array_equal(dx, dy[:, ::-1])
+    assert_allclose(dw, [0, *dv.sum(0)], rtol=1e-5)
+    rows = batch(gradient(program), [False] * 4 + [True] * 2, 5)
+    dx, dw = rows(x[0], w, *program(x[0], w), dy, dv)
+    assert_array_equal(dx, dy[:, ::-1])
+    assert_array_equal(dw, np.pad(dv, [(0, 0), (1, 0)]))
 
 
 def test_gradient_keeps_parameters_and_metadata(acme):
@@ -118,10 +159,8 @@ def test_specialise_fixes_every_dimension(draw):
     assert ([str(each.type) for each in fixed.outputs], fixed.dims) == (["f32[3,2]", "f32[3]"], {})
     with pytest.raises(ValueError, match="n is 10, expected 0 to its bound of 9"):
         specialise(program, [Type("f32", (10, 1, 2))])
-    with pytest.raises(TypeError, match=r"it is f32\[4\], expected f32\[4,1,2\]"):
+    with pytest.raises(TypeError, match=r"it is f32\[4\], expected f32\[n,1,2\]"):
         specialise(program, [Type("f32", (4,))])
-    with pytest.raises(ValueError, match="specialise it first"):
-        gradient(program)
 
 
 def check_batch(program, xs, mapped, size, method=None):
@@ -192,6 +231,16 @@ def test_batches_that_mutate(acme, draw):
     check_batch(inner, [draw(2), draw(4, 2)], [False, True], 4)
     with pytest.raises(NotImplementedError, match="must be mapped"):
         batch(whole, [False, True], 4)
+
+
+def test_a_batch_keeps_sizes_that_count_from_the_first_axis(draw):
+    document = trace(lambda x: (-x).reshape(1, -1), "f32[n,2]", dims={"n": 4}).document()
+    document["stitch"], document["calls"][1]["reshape"] = 2, "[size(x,1),size(x,0)]"
+    run = batch(stitch_ffi.loads(json.dumps(document)), [True], 5).compile()
+    for rows in (4, 1, 3):
+        x = draw(5, rows, 2)
+        assert_array_equal(run(x), -x.reshape(5, 2, rows))
+    assert run.stats["rebuilds"] == 0
 
 
 def test_batch_keeps_the_order_of_named_calls(acme):

@@ -96,7 +96,7 @@ static PyObject *plan(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 /* Whether any call has side effects, and whether any has metadata, with no object for each. */
-static PyObject *survey(PyObject *Py_UNUSED(module), PyObject *handle) {
+static PyObject *summarise_calls(PyObject *Py_UNUSED(module), PyObject *handle) {
   const stitch_program *program = HANDLE(stitch_program, handle);
   if (!program) return NULL;
   bool has_effects = false, has_metadata = false;
@@ -148,7 +148,7 @@ static PyObject *sites(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)
 
 static PyMethodDef methods[] = {{"handlers", handlers, METH_VARARGS},
                                 {"plan", plan, METH_VARARGS},
-                                {"survey", survey, METH_O},
+                                {"summarise_calls", summarise_calls, METH_O},
                                 {"sites", sites, METH_NOARGS},
                                 {0}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "stitch_ffi._jax", NULL, -1, methods};

@@ -5,7 +5,6 @@ from __future__ import annotations
 import abc
 import contextlib
 import inspect
-import json
 import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, Self, get_args
@@ -15,13 +14,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from .. import transforms
-from .._draft import build
-from .._function import Function, remember
+from .._attributes import attribute_key
+from .._function import Function, add_to_cache
 from .._handler import unique_names
 from .._hooks import number, refuse_keyword
-from .._program import Port, Program
+from .._program import Program, describe_inputs
 from .._scope import current_metadata
-from .._types import Type, dtype_name, encode_attribute, numpy_dtype, shape_text
+from .._steps import rebuild
+from .._types import Type, dtype_name, numpy_dtype
 from ..errors import InvalidArgumentError, TypeMismatchError, UnsupportedError
 from ._gradient import apply
 from ._operation import Operation, VmapMethod, under_metadata
@@ -114,13 +114,13 @@ class JaxFunction(abc.ABC):
         self, types: tuple[Type | None, ...], fixed: Mapping[str, Any], traced: tuple[str, ...]
     ) -> Operation:
         pairs = current_metadata()
-        bits = fixed and json.dumps({name: encode_attribute(fixed[name]) for name in fixed})
+        bits = fixed and attribute_key(fixed)
         key = (types, bits or "", traced, *pairs.items(), jax.config.jax_enable_x64)
         if known := self._operations.get(key):
             return known
         program = under_metadata(self._program(types, fixed, traced), pairs)
         _check_width(program)
-        return remember(self._operations, key, Operation.of(program, traced, self._vmap_method))
+        return add_to_cache(self._operations, key, Operation.of(program, traced, self._vmap_method))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._target, self._vmap_method)
@@ -197,27 +197,23 @@ class ProgramFunction(JaxFunction):
         program = transforms.specialise(source, [each for each in types if each], dims)
         if fixed.keys() <= dims.keys():
             return program
-        document = program.document()
-        for name in fixed.keys() - dims.keys():
-            document["params"][name] = _like(source.params[name], name, fixed[name])
-        return build(document, source.registry, source.name)
+        params = {
+            name: _like(first, name, fixed[name]) if name in fixed else first
+            for name, first in source.params.items()
+        }
+        return rebuild(program, params=params)
 
 
 def _describe(program: Program) -> str:
-    def line(port: Port) -> str:
-        sizes = (dim or size for dim, size in zip(port.dims, port.type.shape, strict=True))
-        return f"    {port.name}: {port.type.dtype}{shape_text(tuple(sizes))}"
-
     results = [*program.outputs, *(port for port in program.inputs if port.mutated)]
-    names = [f"    {port.name}" for port in results] or ["    None"]
-    return "\n".join(
-        [program.name, "", "Args:", *map(line, program.inputs), "", "Returns:", *names]
-    )
+    args = "\n    ".join(["Args:", *describe_inputs(program)])
+    returns = "\n    ".join(["Returns:", *([port.name for port in results] or ["None"])])
+    return "\n\n".join([program.name, args, returns])
 
 
-def _like(first: bool | int | float, name: str, value: object) -> dict[str, Any]:
+def _like(first: bool | int | float, name: str, value: object) -> bool | int | float:
     """A parameter keeps its type, which a number takes if it loses nothing."""
     value, kind = number(value, name), type(first)
     if (kind is bool) != (type(value) is bool) or (kind is int and value % 1 != 0):
         raise TypeMismatchError(f'the parameter "{name}" is {value!r}, expected a {kind.__name__}')
-    return encode_attribute(kind(value))
+    return kind(value)

@@ -11,7 +11,7 @@ import jax
 from jax.custom_derivatives import SymbolicZero, zero_from_primal
 
 from .. import transforms
-from .._draft import build
+from .._steps import rebuild
 from ..errors import UnsupportedError
 from ._operation import Operation
 from ._primitive import call_p
@@ -24,8 +24,7 @@ def _backward_operation(
 ) -> Operation:
     program = operation.program
     if operation.mutated:
-        outputs = [port.name for port in operation.results]
-        program = build({**program.document(), "outputs": outputs}, program.registry, program.name)
+        program = rebuild(program, outputs=[port.name for port in operation.results])
     # Any other method was chosen for the forward handlers, and need not suit their gradients.
     is_loop = operation.vmap_method in ("sequential", "sequential_unrolled")
     method = operation.vmap_method if is_loop else None

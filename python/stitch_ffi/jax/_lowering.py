@@ -39,7 +39,7 @@ def _arena_bytes(program: Program, platform: str) -> int:
 
 def _frontend_attributes(program: Program) -> dict[str, str]:
     """Pairs that the program or all of its calls have keep their keys. Others name their owner."""
-    _, any_call_has_pairs = _jax.survey(program.handle)
+    _, any_call_has_pairs = _jax.summarise_calls(program.handle)
     calls = [call.metadata for call in program.calls] if any_call_has_pairs else []
     shared = dict(set.intersection(*({*pairs.items()} for pairs in calls))) if calls else {}
     plain = {**shared, **program.metadata}

@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Literal
 
 from .. import _jax
-from .._draft import build
 from .._program import Port, Program
 from .._registry import Registry
+from .._steps import rebuild
 
 VmapMethod = Literal[
     "sequential", "sequential_unrolled", "expand_dims", "broadcast_all", "legacy_vectorized"
@@ -50,7 +50,7 @@ class Operation:
 
     @cached_property
     def has_side_effects(self) -> bool:
-        return _jax.survey(self.program.handle)[0]
+        return _jax.summarise_calls(self.program.handle)[0]
 
     def __repr__(self) -> str:
         return self.name
@@ -58,10 +58,4 @@ class Operation:
 
 def under_metadata(program: Program, pairs: Mapping[str, str]) -> Program:
     """The program with these pairs on every call. A call's own pairs win."""
-    if not pairs:
-        return program
-    document = program.document()
-    for step in document["calls"]:
-        if "handler" in step:
-            step["metadata"] = {**pairs, **step.get("metadata", {})}
-    return build(document, program.registry, program.name)
+    return rebuild(program, call_metadata=pairs) if pairs else program

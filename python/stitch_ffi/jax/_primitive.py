@@ -13,8 +13,8 @@ from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
 from .. import transforms
-from .._draft import defined_by, read_by
 from .._types import numpy_dtype
+from ..transforms._batching import has_sequential_call
 from ._loading import TARGET, register_target
 from ._lowering import lower
 from ._operation import Operation
@@ -45,25 +45,6 @@ def _types(*args: Any, operation: Operation) -> tuple[list[Any], set[object]]:
     return results, {_EFFECT} if operation.has_side_effects else set()
 
 
-def _has_sequential_call(operation: Operation, mapped: Sequence[bool]) -> bool:
-    program = operation.program
-    names = {port.name for port, flag in zip(program.inputs, mapped, strict=True) if flag}
-    for step in program.document()["calls"]:
-        if names.isdisjoint(read_by(step)):
-            continue
-        if "handler" in step:
-            handler, flags = program.registry.handler(step["handler"]), step["args"]
-            flags = [name in names for name in flags]
-            method = operation.vmap_method
-            if (
-                transforms.batching_rule(handler, flags, step.get("attrs", {}), method)
-                == "sequential"
-            ):
-                return True
-        names.update(defined_by(step))
-    return False
-
-
 @functools.lru_cache(maxsize=256)
 def _batched(operation: Operation, mapped: tuple[bool, ...], size: int) -> Operation | None:
     """One operation for the whole batch, or None if a loop is called for."""
@@ -72,7 +53,7 @@ def _batched(operation: Operation, mapped: tuple[bool, ...], size: int) -> Opera
     if any(parameters) or method in ("sequential", "sequential_unrolled") or not size:
         return None
     unrolls_well = len(program.calls) > 1 and size * len(program.calls) <= _MOST_UNROLLED_CALLS
-    if not unrolls_well and _has_sequential_call(operation, inputs):
+    if not unrolls_well and has_sequential_call(program, inputs, method):
         return None
     return Operation.of(transforms.batch(program, inputs, size, method), operation.traced, method)
 

@@ -11,7 +11,8 @@ from .._function import Function
 from .._program import Program
 from ..errors import UnsupportedError
 from . import _rules
-from ._recipe import Recipe, decode_values, encode_values, label_of
+from ._computation import Computation, label_of
+from ._encoding import decode_values, encode_values
 from ._schema import Schema
 
 
@@ -47,13 +48,13 @@ class Definition:
 
     def _describe(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> tuple[Recipe, dict[str, Any], list[Any]]:
+    ) -> tuple[Computation, dict[str, Any], list[Any]]:
         flat, given = self.schema.flatten(args), self._given(kwargs)
         constants = {key.declared_name: value for key, value in given if not key.parameter}
         params = {key.declared_name: value for key, value in given if key.parameter}
         present = tuple(each is not None for each in flat)
         tensors = [each for each in flat if each is not None]
-        return Recipe(self.name, encode_values(constants), present), params, tensors
+        return Computation(self.name, encode_values(constants), present), params, tensors
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
         values = {self._own_names[key]: value for key, value in self._given(kwargs)}
@@ -74,17 +75,17 @@ class Definition:
         if not self.schema.is_functional or len(args) > len(self.schema.tensors):
             _rules.refuse_tangents(self.label, self.schema.flatten(args))
             return self.op(*args, **keywords)
-        recipe, params, tensors = self._describe(args, keywords)
+        computation, params, tensors = self._describe(args, keywords)
 
         def run(given: Sequence[Any]) -> list[Any]:
-            return _rules.as_list(self.op(*self._spread(recipe, given), **keywords))
+            return _rules.as_list(self.op(*self._spread(computation, given), **keywords))
 
-        return self.schema.pack(_rules.transformable(run, recipe, params, tensors))
+        return self.schema.pack(_rules.transformable(run, computation, params, tensors))
 
-    def _spread(self, recipe: Recipe, values: Sequence[Any]) -> tuple[Any, ...]:
+    def _spread(self, computation: Computation, values: Sequence[Any]) -> tuple[Any, ...]:
         """The schema's arguments, from a value for each operand that is present."""
         rest = iter(values)
-        return self.schema.unflatten([next(rest) if flag else None for flag in recipe.present])
+        return self.schema.unflatten([next(rest) if flag else None for flag in computation.present])
 
     def _compact_mutated(self, arrays: list[Any]) -> list[tuple[Any, Any]]:
         """Layouts are the compiler's to choose, so a strided operand is written through a copy."""
@@ -103,12 +104,12 @@ class Definition:
         self, ctx: Any, inputs: Sequence[Any], output: Any, keyword_only_inputs: Any = None
     ) -> None:
         call = self._describe(inputs, keyword_only_inputs or {})
-        _rules.remember_call(ctx, *call, _rules.as_list(output))
+        _rules.save_call(ctx, *call, _rules.as_list(output))
 
     def backward(self, ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
-        present, needs = ctx.recipe.present, self.schema.flatten(ctx.needs_input_grad)
+        present, needs = ctx.computation.present, self.schema.flatten(ctx.needs_input_grad)
         wrt = [bool(need) for need, flag in zip(needs, present, strict=True) if flag]
-        complete = self._spread(ctx.recipe, _rules.backward(ctx, wrt, cotangents))
+        complete = self._spread(ctx.computation, _rules.backward(ctx, wrt, cotangents))
         return complete[: len(ctx.needs_input_grad)]
 
     def vmap(self, info: Any, in_dims: Sequence[Any], *args: Any, **kwargs: Any) -> tuple[Any, Any]:

@@ -30,7 +30,7 @@ def _resized(types: Sequence[Type], axes: Sequence[Axis], size: int) -> list[Typ
     ]
 
 
-def _followers(
+def _matching_axes(
     infer: Infer, types: list[Type], axes: Sequence[Axis], sizes: set[int]
 ) -> list[Axis] | None:
     """The axes of results that are as long as `axes`, if nothing else changes with those."""
@@ -40,13 +40,13 @@ def _followers(
     except Error:
         return None
     every = [(i, j) for i, each in enumerate(usual) for j in range(len(each.shape))]
-    followers = [
+    matching = [
         (i, j)
         for i, j in every
         if all(results[i].shape[j : j + 1] == (size,) for size, results in tried.items())
     ]
-    agrees = all(results == _resized(usual, followers, size) for size, results in tried.items())
-    return followers if agrees and len(sizes) > 1 else None
+    agrees = all(results == _resized(usual, matching, size) for size, results in tried.items())
+    return matching if agrees and len(sizes) > 1 else None
 
 
 def fake_results(infer: Infer, tensors: Sequence[Any], bounds: Mapping[Axis, int]) -> list[Any]:
@@ -65,10 +65,10 @@ def fake_results(infer: Infer, tensors: Sequence[Any], bounds: Mapping[Axis, int
         first, *others = axes.values()
         bound = min(bounds.get((i, j - tensors[i].ndim), _LARGE) for i, j in axes)
         sizes = {2, hint, min(hint + 1, bound), bound}
-        followers = _followers(infer, types, list(axes), sizes)
-        for other in others if followers is not None else axes.values():
-            torch._check(other == (hint if followers is None else first))
-        for i, j in followers or ():
+        matching = _matching_axes(infer, types, list(axes), sizes)
+        for other in others if matching is not None else axes.values():
+            torch._check(other == (hint if matching is None else first))
+        for i, j in matching or ():
             shapes[i][j] = first
     device = tensors[0].device if tensors else "cpu"
     return [

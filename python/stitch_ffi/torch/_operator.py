@@ -17,8 +17,9 @@ from .._program import Program
 from .._registry import Registry
 from ..errors import InvalidArgumentError, TypeMismatchError
 from . import _rules
+from ._computation import SOURCES
 from ._definition import Definition
-from ._recipe import SOURCES, encode_values
+from ._encoding import encode_values
 
 
 def _encode_constant(name: str, value: object) -> str:

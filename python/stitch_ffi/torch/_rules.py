@@ -1,4 +1,4 @@
-"""Running, tracing, differentiating and mapping a recipe, on flat lists of tensors."""
+"""Running, tracing, differentiating and mapping a computation, on flat lists of tensors."""
 
 from __future__ import annotations
 
@@ -11,11 +11,13 @@ from typing import Any, NoReturn
 import torch
 from torch.autograd import forward_ad
 
+from .._items import Part, read_items
 from .._program import Program
 from .._types import Type
 from ..errors import UnsupportedError
+from ._computation import SOURCES, Computation, label_of
+from ._encoding import decode_values, encode_values
 from ._fake import fake_results
-from ._recipe import SOURCES, Recipe, decode_values, encode_values, label_of
 
 Tensors = Sequence[Any]
 
@@ -34,27 +36,31 @@ def as_list(results: Any) -> list[Any]:
     return [] if results is None else list(results) if isinstance(results, tuple) else [results]
 
 
-def fake(recipe: Recipe, params: Mapping[str, object], tensors: Tensors) -> list[Any]:
+def fake(computation: Computation, params: Mapping[str, object], tensors: Tensors) -> list[Any]:
     def infer(types: list[Type]) -> list[Type]:
-        return [each.type for each in recipe.program(types, params).outputs]
+        return [each.type for each in computation.program(types, params).outputs]
 
-    source = SOURCES.get(recipe.source)
-    ports = source.inputs if isinstance(source, Program) else ()
+    source = SOURCES.get(computation.source)
+    inputs = read_items(source.handle, Part.INPUTS) if isinstance(source, Program) else ()
     bounds = {
-        (i, axis - len(port.dims)): bound
-        for i, port in enumerate(ports)
-        for axis, (dim, bound) in enumerate(zip(port.dims, port.type.shape, strict=True))
-        if dim
+        (i, axis - len(each.sizes)): bound
+        for i, each in enumerate(inputs)
+        for axis, (size, bound) in enumerate(zip(each.sizes, each.type.shape, strict=True))
+        if size
     }
     return fake_results(infer, tensors, bounds)
 
 
-def remember_call(
-    ctx: Any, recipe: Recipe, params: Mapping[str, object], tensors: Tensors, results: Tensors
+def save_call(
+    ctx: Any,
+    computation: Computation,
+    params: Mapping[str, object],
+    tensors: Tensors,
+    results: Tensors,
 ) -> None:
     ctx.set_materialize_grads(False)
     ctx.save_for_backward(*tensors, *results)
-    ctx.recipe, ctx.params = recipe, encode_values(params)
+    ctx.computation, ctx.params = computation, encode_values(params)
 
 
 def backward(ctx: Any, wrt: Sequence[bool], cotangents: Tensors) -> list[Any]:
@@ -68,10 +74,10 @@ def backward(ctx: Any, wrt: Sequence[bool], cotangents: Tensors) -> list[Any]:
         return [None] * len(wrt)
     # PyTorch's complex cotangents are the conjugates of a plain transpose's.
     given = [each.conj() for each, flag in zip(cotangents, of, strict=True) if flag]
-    recipe, tensors = ctx.recipe.then("gradient", wrt, of), [*saved, *given]
-    run = functools.partial(derived, str(recipe), ctx.params)
+    computation, tensors = ctx.computation.then("gradient", wrt, of), [*saved, *given]
+    run = functools.partial(derived, str(computation), ctx.params)
     if needs_transformable():
-        made = iter(transformable(run, recipe, decode_values(ctx.params), tensors))
+        made = iter(transformable(run, computation, decode_values(ctx.params), tensors))
     else:
         made = iter(run(tensors))
     return [next(made).conj() if flag else None for flag in wrt]
@@ -100,7 +106,7 @@ def refuse_tangents(label: str, tensors: Tensors) -> None:
 @dataclass(frozen=True)
 class _Call:
     run: Callable[[list[Any]], list[Any]]
-    recipe: Recipe
+    computation: Computation
     params: Mapping[str, object]
 
 
@@ -113,7 +119,7 @@ class _Transformable(torch.autograd.Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensors) -> None:
-        remember_call(ctx, inputs[0].recipe, inputs[0].params, inputs[1:], output)
+        save_call(ctx, inputs[0].computation, inputs[0].params, inputs[1:], output)
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
@@ -121,17 +127,17 @@ class _Transformable(torch.autograd.Function):
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> NoReturn:
-        _refuse_forward_mode(label_of(SOURCES[ctx.recipe.source]))
+        _refuse_forward_mode(label_of(SOURCES[ctx.computation.source]))
 
 
 def transformable(
     run: Callable[[list[Any]], list[Any]],
-    recipe: Recipe,
+    computation: Computation,
     params: Mapping[str, object],
     tensors: Tensors,
 ) -> list[Any]:
-    """`run(tensors)`, which computes the recipe, in a form that `torch.func` differentiates."""
-    return list(_Transformable.apply(_Call(run, recipe, params), *tensors))
+    """`run(tensors)`, which does the computation, in a form that `torch.func` differentiates."""
+    return list(_Transformable.apply(_Call(run, computation, params), *tensors))
 
 
 def batch_first(tensors: Tensors, axes: Sequence[int | None]) -> list[Any]:
@@ -140,27 +146,30 @@ def batch_first(tensors: Tensors, axes: Sequence[int | None]) -> list[Any]:
 
 
 def vmap(
-    recipe: Recipe, params: Mapping[str, object], tensors: Tensors, axes: Sequence[int | None]
+    computation: Computation,
+    params: Mapping[str, object],
+    tensors: Tensors,
+    axes: Sequence[int | None],
 ) -> list[Any]:
-    mapped = recipe.then("batch", [axis is not None for axis in axes])
+    mapped = computation.then("batch", [axis is not None for axis in axes])
     return list(derived(str(mapped), encode_values(params), batch_first(tensors, axes)))
 
 
-def _run_derived(recipe: str, params: str, tensors: Tensors) -> list[Any]:
+def _run_derived(computation: str, params: str, tensors: Tensors) -> list[Any]:
     values = decode_values(params)
-    program = Recipe.parse(recipe).program([Type.of(each) for each in tensors], values)
+    program = Computation.parse(computation).program_to_run([*map(Type.of, tensors)], values)
     with exportable(tensors) as arrays:
         return as_list(program(*arrays, **values))
 
 
-def _remember_derived(ctx: Any, inputs: tuple[str, str, Tensors], output: Tensors) -> None:
-    remember_call(ctx, Recipe.parse(inputs[0]), decode_values(inputs[1]), inputs[2], output)
+def _save_derived(ctx: Any, inputs: tuple[str, str, Tensors], output: Tensors) -> None:
+    save_call(ctx, Computation.parse(inputs[0]), decode_values(inputs[1]), inputs[2], output)
 
 
 def _vmap_derived(
-    _info: object, in_dims: Sequence[Any], recipe: str, params: str, tensors: Tensors
+    _info: object, in_dims: Sequence[Any], computation: str, params: str, tensors: Tensors
 ) -> tuple[list[Any], list[int]]:
-    results = vmap(Recipe.parse(recipe), decode_values(params), tensors, in_dims[2])
+    results = vmap(Computation.parse(computation), decode_values(params), tensors, in_dims[2])
     return results, [0] * len(results)
 
 
@@ -168,14 +177,17 @@ derived = torch.library.custom_op(
     "stitch::derived",
     _run_derived,
     mutates_args=(),
+    # Exported programs hold the names of these arguments.
     schema="(str recipe, str params, Tensor[] tensors) -> Tensor[]",
 )
 """Every gradient and batch of every operator, to any depth."""
 derived.register_fake(
-    lambda recipe, params, tensors: fake(Recipe.parse(recipe), decode_values(params), tensors)
+    lambda computation, params, tensors: fake(
+        Computation.parse(computation), decode_values(params), tensors
+    )
 )
 derived.register_autograd(
     lambda ctx, cotangents: (None, None, backward(ctx, ctx.needs_input_grad[2], cotangents)),
-    setup_context=_remember_derived,
+    setup_context=_save_derived,
 )
 derived.register_vmap(_vmap_derived)

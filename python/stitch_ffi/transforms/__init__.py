@@ -1,11 +1,11 @@
 """Programs made from programs, for any framework.
 
-`Function.program` gives the program of a single call. `specialise` fixes the dimensions of a
-program, as `gradient` and `batch` need. Parameters stay parameters throughout.
+`Function.program` gives the program of a single call. Parameters stay parameters throughout, and
+dimensions stay dimensions unless `specialise` fixes them.
 """
 
 from ._batching import BatchMethod, batch, batching_rule
 from ._gradient import gradient
-from ._sizes import specialise
+from ._specialise import specialise
 
 __all__ = ["BatchMethod", "batch", "batching_rule", "gradient", "specialise"]

@@ -1,0 +1,86 @@
+"""The values of attributes."""
+
+from __future__ import annotations
+
+import marshal
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ._expression import Expression
+from .errors import OutOfRangeError, TypeMismatchError
+
+
+@dataclass(frozen=True, eq=False)
+class Param:
+    """Stands for a parameter of a program, as the value of an attribute."""
+
+    name: str
+
+    def _refuse(self, *other: object) -> NoReturn:
+        raise TypeMismatchError(f"the parameter {self.name} has no value while it is traced")
+
+    def __eq__(self, other: object) -> bool:
+        return (isinstance(other, Param) and other.name == self.name) or self._refuse()
+
+    # With a hash, `param in {1, 2}` would be false whatever its value.
+    __bool__ = __hash__ = __index__ = __float__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+
+
+def check_keys(mapping: Mapping[Any, object], role: str) -> list[str]:
+    for key in mapping:
+        if not isinstance(key, str):
+            raise TypeMismatchError(f"{role} has the key {key!r}, expected a str")
+    return list(mapping)
+
+
+def check_int(value: int) -> int:
+    if not -(2**63) <= value < 2**63:
+        raise OutOfRangeError(f"{value} does not fit in 64 bits")
+    return int(value)
+
+
+def _plain_numbers(values: list[Any]) -> tuple[int, ...] | tuple[float, ...]:
+    numbers = [each.item() if isinstance(each, np.generic) else each for each in values]
+    if all(isinstance(each, int) and not isinstance(each, bool) for each in numbers):
+        return tuple(map(check_int, numbers))
+    if all(isinstance(each, int | float) and not isinstance(each, bool) for each in numbers):
+        return tuple(map(float, numbers))
+    raise TypeMismatchError(f"an attribute's list must be flat and hold numbers, unlike {values}")
+
+
+def plain_attribute(value: object) -> Any:
+    """The value as the extension takes it, and as a program gives it back: a bool, int, float, str
+    or bytes; a tuple of ints or of floats; a sorted dict of those; a Param or an Expression."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    match value:
+        case float():
+            return float(value)
+        case bool() | Param() | Expression():
+            return value
+        case int():
+            return check_int(value)
+        case str():
+            return str.__str__(value)  # the content, even of an enum
+        case bytes() | bytearray() | memoryview():
+            return bytes(value)
+        case list() | tuple() | range():
+            return _plain_numbers(list(value))
+        case Mapping():
+            keys = sorted(check_keys(value, "an attribute's dict"))
+            return {str.__str__(key): plain_attribute(value[key]) for key in keys}
+    raise TypeMismatchError(
+        f"an attribute is a number, str, bytes, list of numbers or dict, not {type(value).__name__}"
+    )
+
+
+def attribute_key(value: object) -> str:
+    """For caches: equal keys mean equal types and bits, so 0.0, -0.0, 0 and False all differ."""
+    plain = plain_attribute(value)
+    try:
+        return marshal.dumps(plain, 2).hex()  # later versions depend on the identity of objects
+    except ValueError:
+        raise TypeMismatchError(f"{value!r} has a meaning only in its trace") from None

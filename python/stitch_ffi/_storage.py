@@ -1,0 +1,44 @@
+"""Which traced values share elements, as far as the same code on NumPy's arrays would tell."""
+
+from __future__ import annotations
+
+from .errors import UnsupportedError
+
+_REMEDY = (
+    "a reshape of a value that is not compact may be a view or a copy, as in NumPy; "
+    "write .copy().reshape(...) for a copy"
+)
+
+
+class Storage:
+    """The elements of a value and of its views.
+
+    Whether NumPy's reshape of a strided array is a view depends on the sizes. Such a reshape gets a
+    storage that may be the same as its base's, and all code that could tell is refused.
+    """
+
+    __slots__ = ("_is_stale", "_maybe_same", "is_input")
+
+    def __init__(self, is_input: bool = False) -> None:
+        self.is_input, self._is_stale = is_input, False
+        self._maybe_same = [self]
+
+    def view_or_copy(self) -> Storage:
+        other = Storage()
+        other._maybe_same = self._maybe_same
+        self._maybe_same.append(other)
+        return other
+
+    def check_read(self, name: str) -> None:
+        if self._is_stale:
+            raise UnsupportedError(f"a write may or may not have changed {name}: {_REMEDY}")
+
+    def check_write(self, name: str) -> None:
+        first = self._maybe_same[0]
+        if first.is_input and first is not self:
+            raise UnsupportedError(f"writing to {name} may or may not change an input: {_REMEDY}")
+
+    def note_write(self) -> None:
+        for each in self._maybe_same:
+            each._is_stale = each is not self
+        self._maybe_same = [self]
