@@ -11,6 +11,7 @@ include bench/llama/local.mk
 include bench/python/local.mk
 include bench/scale/local.mk
 include bench/scan/local.mk
+include bench/tracing/local.mk
 include bench/xla/local.mk
 
 .PHONY: bench
