@@ -49,7 +49,8 @@ enum { OPERAND_X, OPERAND_Y, OPERAND_DY };
 /* clang-format off */
 #define MATH_HANDLERS(X, Y)                                                                        \
   X(add) X(sub) X(mul) X(div) X(scale) X(neg) X(exp) X(tanh) X(sigmoid) X(relu) X(silu) X(gelu)    \
-  X(cast) X(sum) Y(argmax) X(copy) X(slice) X(concat) X(transpose) Y(zeros_like)
+  X(cast) X(sum) Y(argmax) X(copy) X(slice) X(concat) X(transpose) Y(zeros_like) Y(assign)    \
+  Y(scalar)
 /* clang-format on */
 
 #define DECLARE(id) extern const stitch_handler math_##id;

@@ -7,7 +7,7 @@ EXTRA_DIST += $(PLUGIN_COMMON)
 plugin_LTLIBRARIES += plugins/math/math.la
 plugins_math_math_la_LDFLAGS = $(PLUGIN_LDFLAGS)
 plugins_math_math_la_SOURCES = $(MATH_KERNEL_INCLUDES) plugins/math/cast.c plugins/math/cast_loops.h \
-  plugins/math/checks.c plugins/math/conversions.c plugins/math/elementwise.c \
+  plugins/math/assign.c plugins/math/checks.c plugins/math/conversions.c plugins/math/elementwise.c \
   plugins/math/handlers.h plugins/math/layout.c plugins/math/map.c plugins/math/map_loops.h \
   plugins/math/move.c plugins/math/plugin.c plugins/math/record.h plugins/math/reduce.c \
   plugins/math/reduce_loops.h plugins/math/reductions.c

@@ -40,7 +40,7 @@ static stitch_status broadcast_tile(const void *args, size_t tile, size_t worker
   return STITCH_OK;
 }
 
-static struct walk broadcast_walk(const DLTensor *tensor, const DLTensor *to) {
+struct walk broadcast_walk(const DLTensor *tensor, const DLTensor *to) {
   struct walk walk = walk_line(1, 1);
   for (int axis = to->ndim - 1, own = tensor->ndim - 1; axis >= 0; axis--, own--)
     walk_add(&walk, to->shape[axis], own < 0 || tensor->shape[own] == 1 ? 0 : tensor->strides[own]);

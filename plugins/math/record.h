@@ -49,6 +49,8 @@ stitch_status record_move(const stitch_call *call, stitch_recorder *recorder,
                           const struct region *to, const struct region *from);
 stitch_status record_zeros(const stitch_call *call, stitch_recorder *recorder, const DLTensor *to);
 struct region whole_tensor(const DLTensor *tensor);
+/* Visits the elements of `tensor` as they are repeated to fill the shape of `to`. */
+struct walk broadcast_walk(const DLTensor *tensor, const DLTensor *to);
 /* For a task: `count` floats of a walk, side by side. They are gathered in `buffer` unless they lie
  * so already. */
 const float *compact_floats(const float *from, const struct walk *walk, int64_t index,

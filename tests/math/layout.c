@@ -156,6 +156,35 @@ TEST_ON_BOTH(layout, zeros_like) {
   }
 }
 
+TEST_ON_BOTH(layout, assign) {
+  static const char *const sources[] = {"i16[3,4,5]", "i16[4,1]", "i16[3,1,5]", "i16[]"};
+  stitch_type type = type_parse(sources[0]);
+  DLTensor *target = random_bytes(f, type);
+  for (size_t index = 0; index < COUNT(sources); index++) {
+    stitch_type source = type_parse(sources[index]);
+    DLTensor *x = random_bytes(f, source);
+    int16_t elements[3 * 4 * 5];
+    memcpy(elements, tensor_read(f, x), stitch_bytes(x));
+    OK(invoke(f, "assign", "", STITCH_TENSORS(target, x), STITCH_TENSORS(NULL), NULL));
+    const int16_t *got = tensor_read(f, target);
+    for (int64_t at = 0, place[STITCH_MAX_RANK]; at < (int64_t)COUNT(elements); at++) {
+      place_of(&type, at, place);
+      CHECK(got[at] == elements[index_of(&source, place + type.rank - source.rank)],
+            "%s differs at %d", sources[index], (int)at);
+    }
+  }
+  DLTensor *misfit = random_bytes(f, type_parse("i16[4]"));
+  cr_assert_eq(invoke(f, "assign", "", STITCH_TENSORS(target, misfit), STITCH_TENSORS(NULL), NULL),
+               STITCH_TYPE_MISMATCH);
+}
+
+TEST_ON_BOTH(layout, scalar) {
+  DLTensor *y = random_bytes(f, type_parse("f32[]"));
+  OK(invoke(f, "scalar", "", STITCH_TENSORS(NULL), STITCH_TENSORS(y),
+            STITCH_VALUES(STITCH_FLOAT("value", 0.1))));
+  cr_assert_eq(*(const float *)tensor_read(f, y), 0.1F);
+}
+
 /* Only the pages that the slice touches ever exist. */
 static void slice_past_32_bits(fixture *f) {
   int64_t size = INT64_C(5) << 30, step = INT64_C(1) << 30;
