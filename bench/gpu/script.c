@@ -32,12 +32,12 @@ static CUDA_KERNEL_NODE_PARAMS params_of(const stitch__command *command) {
                                    .extra = args->extra};
 }
 
-static void read_version(script *s, const stitch__work *work, int version) {
+static void read_version(script *s, const stitch__execution *execution, int version) {
   s->launch_count = 0;
   for (size_t i = 0; i < s->call_count; i++) {
-    const stitch__site *site = &work->sites[i];
-    const uint32_t *starts = work->plan->predecessor_start;
-    s->calls[i] = (script_call){s->launch_count, 0, work->plan->predecessors + starts[i],
+    const stitch__site *site = &execution->sites[i];
+    const uint32_t *starts = execution->plan->predecessor_start;
+    s->calls[i] = (script_call){s->launch_count, 0, execution->plan->predecessors + starts[i],
                                 starts[i + 1] - starts[i]};
     for (size_t j = 0; j < site->command_count; j++)
       if (site->commands[j].enabled)
@@ -54,16 +54,16 @@ static bool differs(const launch *each) {
 }
 
 void script_open(script *s, instance *in) {
-  const stitch__work *work = &in->executable->work;
+  const stitch__execution *execution = &in->executable->execution;
   instance_select(in, 1);
   size_t commands = 0;
-  for (size_t i = 0; i < work->site_count; i++)
-    commands += work->sites[i].command_count;
+  for (size_t i = 0; i < execution->site_count; i++)
+    commands += execution->sites[i].command_count;
   *s = (script){zeroed(commands, sizeof(launch)), zeroed(work->site_count, sizeof(script_call)),
-                .call_count = work->site_count};
-  read_version(s, work, 1);
+                .call_count = execution->site_count};
+  read_version(s, execution, 1);
   instance_select(in, 0);
-  read_version(s, work, 0);
+  read_version(s, execution, 0);
   for (script_call *call = s->calls; call < s->calls + s->call_count; call++)
     for (size_t i = call->first; i < call->end; i++)
       call->differs |= s->launches[i].differs = differs(&s->launches[i]);

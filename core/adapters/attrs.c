@@ -41,14 +41,14 @@ static stitch_status take_default(stitch__field field, stitch__manifest_attr *de
   stitch_attr_type type = value->type;
   STITCH__TRY(stitch__read_literal(field, &given));
   given.name = value->name;
-  STITCH__TRY(stitch__attr_copy(field.arena, &given, value, error));
-  stitch_status status = stitch__attr_convert(field.arena, value, type, error);
+  STITCH__TRY(stitch__attr_copy(field.region, &given, value, error));
+  stitch_status status = stitch__attr_convert(field.region, value, type, error);
   if (status != STITCH_OK) stitch__prefix(error, "attribute \"%s\"", value->name);
   STITCH__TRY(status);
   decl->spec.flags = 0;
-  stitch__arena trial = {field.arena->allocator};
+  stitch__region trial = {field.region->allocator};
   status = stitch__check_fits(&trial, decl, value, error);
-  stitch__arena_free(&trial);
+  stitch__region_free(&trial);
   return status;
 }
 
@@ -58,7 +58,7 @@ static stitch_status read_attr(stitch__field field, int depth, stitch__manifest_
   decl->spec = (stitch_attr_spec){sizeof decl->spec, .flags = STITCH_REQUIRED};
   STITCH__TRY(stitch__field_locate(
       field, stitch__check_name("attribute", field.key, field.document->error)));
-  decl->spec.value.name = stitch__arena_string(field.arena, field.key);
+  decl->spec.value.name = stitch__region_string(field.region, field.key);
   if (!decl->spec.value.name) return STITCH__NO_MEMORY(field.document->error);
   if (!stitch__json_is_object(field.json)) return read_type(field, decl);
 
@@ -83,8 +83,8 @@ static stitch_status read_attrs(stitch__field field, int depth, stitch__manifest
   if (depth > STITCH__MAX_ATTR_DEPTH)
     return STITCH__FIELD_FAIL(field, "dictionaries nest deeper than the limit of %d",
                               STITCH__MAX_ATTR_DEPTH);
-  attrs->items =
-      STITCH__ARENA_NEW(field.arena, stitch__manifest_attr, stitch__json_member_count(field.json));
+  attrs->items = STITCH__REGION_NEW(field.region, stitch__manifest_attr,
+                                    stitch__json_member_count(field.json));
   if (!attrs->items) return STITCH__NO_MEMORY(field.document->error);
   STITCH__JSON_FOR_EACH_KEY(name, field.json) {
     STITCH__TRY(read_attr(MEMBER(field, name), depth, &attrs->items[attrs->count++]));
@@ -98,7 +98,7 @@ stitch_status stitch__manifest_attrs_read(stitch__field field, uint64_t scalar_f
                                           stitch_handler *descriptor) {
   STITCH__TRY(read_attrs(field, 0, out_attrs));
   const stitch_attr_spec **specs =
-      STITCH__ARENA_NEW(field.arena, const stitch_attr_spec *, out_attrs->count + 1);
+      STITCH__REGION_NEW(field.region, const stitch_attr_spec *, out_attrs->count + 1);
   if (!specs) return STITCH__NO_MEMORY(field.document->error);
   for (size_t i = 0; i < out_attrs->count; i++) {
     stitch_attr_spec *spec = &out_attrs->items[i].spec;

@@ -26,11 +26,11 @@ stitch_status stitch__manifest_attrs_read(stitch__field field, uint64_t scalar_f
 stitch_status stitch__narrow(stitch_dtype dtype, const stitch_attr *attr, size_t index, void *to,
                              stitch_error *error);
 /* Gives each member its value or its default, as the core does for the attributes themselves. */
-stitch_status stitch__match_members(stitch__arena *arena, const stitch__manifest_attrs *members,
+stitch_status stitch__match_members(stitch__region *region, const stitch__manifest_attrs *members,
                                     const stitch_attr *dict, stitch_attr *values,
                                     stitch_error *error);
-/* Tries those two on all of a value. `arena` is for temporary use. */
-stitch_status stitch__check_fits(stitch__arena *arena, const stitch__manifest_attr *decl,
+/* Tries those two on all of a value. `region` is for temporary use. */
+stitch_status stitch__check_fits(stitch__region *region, const stitch__manifest_attr *decl,
                                  const stitch_attr *attr, stitch_error *error);
 
 #endif

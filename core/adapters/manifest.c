@@ -51,7 +51,7 @@ static stitch_status read_name(reader *r, stitch__field field, const char **out_
   int length = (int)strcspn(name, ".");
   STITCH__EXPECT(field, length && name[length] && name[length + 1], "the form PLUGIN.HANDLER");
   stitch_plugin *plugin = &r->manifest->descriptor;
-  if (!plugin->name) plugin->name = stitch__arena_format(field.arena, "%.*s", length, name);
+  if (!plugin->name) plugin->name = stitch__region_format(field.region, "%.*s", length, name);
   return plugin->name ? STITCH_OK : STITCH__NO_MEMORY(r->error);
 }
 
@@ -69,7 +69,7 @@ static stitch_status read_handler(void *user, stitch__field field) {
   reader *r = user;
   stitch__manifest *manifest = r->manifest;
   stitch__manifest_handler *handler =
-      stitch__arena_allocate(field.arena, 1, r->kind->handler_bytes);
+      stitch__region_allocate(field.region, 1, r->kind->handler_bytes);
   if (!handler) return STITCH__NO_MEMORY(r->error);
   handler->manifest = manifest;
   handler->descriptor = (stitch_handler){sizeof(stitch_handler), .data = handler};
@@ -87,11 +87,11 @@ static stitch_status read_handlers(reader *r, stitch__document *document) {
   size_t count;
   STITCH__TRY(stitch__manifest_count(document, "handlers", &count));
   if (!count) return STITCH__FAIL(r->error, STITCH_INVALID_ARGUMENT, "it lists no \"handlers\"");
-  r->descriptors = STITCH__ARENA_NEW(manifest->arena, const stitch_handler *, count + 1);
-  manifest->handlers = STITCH__ARENA_NEW(manifest->arena, stitch__manifest_handler *, count);
+  r->descriptors = STITCH__REGION_NEW(manifest->region, const stitch_handler *, count + 1);
+  manifest->handlers = STITCH__REGION_NEW(manifest->region, stitch__manifest_handler *, count);
   if (!r->descriptors || !manifest->handlers) return STITCH__NO_MEMORY(r->error);
   manifest->descriptor.handlers = r->descriptors;
-  return stitch__document_for_each(document, "handlers", manifest->arena, read_handler, r);
+  return stitch__document_for_each(document, "handlers", manifest->region, read_handler, r);
 }
 
 stitch_status stitch__manifest_infer(const stitch_call *call, stitch_type *out_results,
@@ -110,9 +110,9 @@ static stitch_status keep_string(void *out_string, stitch__field field) {
   return stitch__field_keep_string(field, out_string);
 }
 
-stitch_status stitch__manifest_string(stitch__document *document, stitch__arena *arena,
+stitch_status stitch__manifest_string(stitch__document *document, stitch__region *region,
                                       const char *key, const char **out_string) {
-  return stitch__document_for_each(document, key, arena, keep_string, out_string);
+  return stitch__document_for_each(document, key, region, keep_string, out_string);
 }
 
 static stitch_status count_entry(void *count, stitch__field field) {
@@ -127,48 +127,49 @@ stitch_status stitch__manifest_count(stitch__document *document, const char *key
   return stitch__document_for_each(document, key, NULL, count_entry, out_count);
 }
 
-stitch_status stitch__manifest_read(const stitch__manifest_kind *kind, stitch__arena *arena,
+stitch_status stitch__manifest_read(const stitch__manifest_kind *kind, stitch__region *region,
                                     const char *text, size_t length, stitch__manifest *out_manifest,
                                     stitch_error *error) {
   *out_manifest = (stitch__manifest){
-      .arena = arena,
+      .region = region,
       .descriptor = {sizeof(stitch_plugin), STITCH_ABI_VERSION, .data = out_manifest}};
   stitch_plugin *plugin = &out_manifest->descriptor;
   stitch__document document;
   const char *for_editors;
   STITCH__TRY(stitch__document_open(&document, &kind->schema, text, length, error));
-  STITCH__TRY(stitch__manifest_string(&document, arena, "version", &plugin->version));
-  STITCH__TRY(stitch__manifest_string(&document, arena, "doc", &plugin->doc));
-  STITCH__TRY(stitch__manifest_string(&document, arena, "$schema", &for_editors));
+  STITCH__TRY(stitch__manifest_string(&document, region, "version", &plugin->version));
+  STITCH__TRY(stitch__manifest_string(&document, region, "doc", &plugin->doc));
+  STITCH__TRY(stitch__manifest_string(&document, region, "$schema", &for_editors));
   STITCH__TRY(kind->read_sections(&document, out_manifest));
   return read_handlers(&(reader){kind, out_manifest, .error = error}, &document);
 }
 
 /* ---- Files ----------------------------------------------------------------------------------- */
 
-stitch_status stitch__manifest_load(const stitch__manifest_kind *kind, stitch__arena *arena,
+stitch_status stitch__manifest_load(const stitch__manifest_kind *kind, stitch__region *region,
                                     const char *path, stitch__manifest *out_manifest,
                                     stitch_error *error) {
   stitch__chars text = {0};
-  stitch_status status = stitch__document_load(&kind->schema, path, arena->allocator, &text, error);
+  stitch_status status =
+      stitch__document_load(&kind->schema, path, region->allocator, &text, error);
   if (status == STITCH_OK)
-    status = stitch__manifest_read(kind, arena, text.items, text.count, out_manifest, error);
-  stitch__free(arena->allocator, text.items);
+    status = stitch__manifest_read(kind, region, text.items, text.count, out_manifest, error);
+  stitch__free(region->allocator, text.items);
   return status;
 }
 
 /* The loader's own search path plays no part. */
-stitch_status stitch__manifest_open_library(stitch__arena *arena, const char *manifest_path,
+stitch_status stitch__manifest_open_library(stitch__region *region, const char *manifest_path,
                                             const char *name, uint64_t flags, struct stat *out_file,
                                             void **out_library, stitch_error *error) {
   int directory = *name == '/' ? 0 : (int)(strrchr(manifest_path, '/') + 1 - manifest_path);
-  const char *path = stitch__arena_format(arena, "%.*s%s", directory, manifest_path, name);
+  const char *path = stitch__region_format(region, "%.*s%s", directory, manifest_path, name);
   if (!path) return STITCH__NO_MEMORY(error);
   stitch__located file;
   stitch_status status = stitch__file_open(path, flags, &file, error);
   if (status == STITCH_OK) {
     *out_file = file.status;
-    status = stitch__library_open(&file, NULL, flags, arena->allocator, out_library, error);
+    status = stitch__library_open(&file, NULL, flags, region->allocator, out_library, error);
     close(file.descriptor);
   }
   if (status != STITCH_OK) stitch__prefix(error, "its library \"%.200s\"", name);

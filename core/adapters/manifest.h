@@ -17,8 +17,8 @@ typedef struct stitch__manifest_handler {
 
 /* Likewise for the plugin. */
 typedef struct stitch__manifest {
-  const char *origin;   /* its path, for messages; set by whoever read it */
-  stitch__arena *arena; /* holds all that was read */
+  const char *origin;     /* its path, for messages; set by whoever read it */
+  stitch__region *region; /* holds all that was read */
   stitch__manifest_handler **handlers;
   size_t handler_count;
   stitch_plugin descriptor;
@@ -35,25 +35,25 @@ typedef struct stitch__manifest_kind {
                              bool *out_has_state);
 } stitch__manifest_kind;
 
-/* Touches no file and runs no code. What it makes lives in `arena`, and points to `out_manifest`,
+/* Touches no file and runs no code. What it makes lives in `region`, and points to `out_manifest`,
  * which starts the kind's own struct. That must be zeroed. */
-stitch_status stitch__manifest_read(const stitch__manifest_kind *kind, stitch__arena *arena,
+stitch_status stitch__manifest_read(const stitch__manifest_kind *kind, stitch__region *region,
                                     const char *text, size_t length, stitch__manifest *out_manifest,
                                     stitch_error *error);
 /* The same from a file. */
-stitch_status stitch__manifest_load(const stitch__manifest_kind *kind, stitch__arena *arena,
+stitch_status stitch__manifest_load(const stitch__manifest_kind *kind, stitch__region *region,
                                     const char *path, stitch__manifest *out_manifest,
                                     stitch_error *error);
 
 /* For `read_sections`. An absent string leaves the result as it is. A list has a limit. */
-stitch_status stitch__manifest_string(stitch__document *document, stitch__arena *arena,
+stitch_status stitch__manifest_string(stitch__document *document, stitch__region *region,
                                       const char *key, const char **out_string);
 stitch_status stitch__manifest_count(stitch__document *document, const char *key,
                                      size_t *out_count);
 
 /* Loads a library that a manifest names, relative to that manifest. `flags` are those of the scan.
  * `out_file` is filled once the file is found, also if it is then refused. */
-stitch_status stitch__manifest_open_library(stitch__arena *arena, const char *manifest_path,
+stitch_status stitch__manifest_open_library(stitch__region *region, const char *manifest_path,
                                             const char *name, uint64_t flags, struct stat *out_file,
                                             void **out_library, stitch_error *error);
 

@@ -40,7 +40,7 @@ stitch_status stitch__narrow(stitch_dtype dtype, const stitch_attr *attr, size_t
   }
 }
 
-stitch_status stitch__match_members(stitch__arena *arena, const stitch__manifest_attrs *members,
+stitch_status stitch__match_members(stitch__region *region, const stitch__manifest_attrs *members,
                                     const stitch_attr *dict, stitch_attr *values,
                                     stitch_error *error) {
   const stitch_attr *given = dict->as.items, *end = given + dict->count;
@@ -50,7 +50,7 @@ stitch_status stitch__match_members(stitch__arena *arena, const stitch__manifest
     bool is_given = given < end && !strcmp(given->name, spec->value.name);
     if (!is_given && spec->flags & STITCH_REQUIRED && !missing) missing = spec->value.name;
     values[i] = is_given ? *given++ : spec->value;
-    stitch_status status = stitch__attr_convert(arena, &values[i], spec->value.type, error);
+    stitch_status status = stitch__attr_convert(region, &values[i], spec->value.type, error);
     if (status == STITCH_OK) continue;
     stitch__prefix(error, "attribute \"%s\"", spec->value.name);
     return status;
@@ -62,20 +62,20 @@ stitch_status stitch__match_members(stitch__arena *arena, const stitch__manifest
   return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "the member \"%s\" is required", missing);
 }
 
-static stitch_status check_members(stitch__arena *arena, const stitch__manifest_attrs *members,
+static stitch_status check_members(stitch__region *region, const stitch__manifest_attrs *members,
                                    const stitch_attr *dict, stitch_error *error) {
-  stitch_attr *values = STITCH__ARENA_NEW(arena, stitch_attr, members->count);
+  stitch_attr *values = STITCH__REGION_NEW(region, stitch_attr, members->count);
   if (!values) return STITCH__NO_MEMORY(error);
-  STITCH__TRY(stitch__match_members(arena, members, dict, values, error));
+  STITCH__TRY(stitch__match_members(region, members, dict, values, error));
   for (size_t i = 0; i < members->count; i++)
-    STITCH__TRY(stitch__check_fits(arena, &members->items[i], &values[i], error));
+    STITCH__TRY(stitch__check_fits(region, &members->items[i], &values[i], error));
   return STITCH_OK;
 }
 
-stitch_status stitch__check_fits(stitch__arena *arena, const stitch__manifest_attr *decl,
+stitch_status stitch__check_fits(stitch__region *region, const stitch__manifest_attr *decl,
                                  const stitch_attr *attr, stitch_error *error) {
   stitch_status status = attr->type == STITCH_ATTR_DICT
-                             ? check_members(arena, &decl->members, attr, error)
+                             ? check_members(region, &decl->members, attr, error)
                              : STITCH_OK;
   size_t numbers = stitch__attr_type_is_scalar(attr->type) ? 1 : attr->count;
   for (size_t i = 0; decl->dtype && i < numbers && status == STITCH_OK; i++)

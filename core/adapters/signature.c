@@ -173,9 +173,9 @@ static stitch_status read_list(reader *r, stitch__field field, const char *defau
                                stitch__signature_list *list,
                                const stitch_operand *const **out_declared) {
   list->count = stitch__json_item_count(field.json);
-  list->items = STITCH__ARENA_NEW(field.arena, const stitch_operand *, list->count);
+  list->items = STITCH__REGION_NEW(field.region, const stitch_operand *, list->count);
   const stitch_operand **declared =
-      STITCH__ARENA_NEW(field.arena, const stitch_operand *, list->count + 1);
+      STITCH__REGION_NEW(field.region, const stitch_operand *, list->count + 1);
   if (!list->items || !declared) return STITCH__NO_MEMORY(field.document->error);
   *out_declared = declared;
   for (size_t i = 0; i < list->count; i++) {
@@ -184,8 +184,8 @@ static stitch_status read_list(reader *r, stitch__field field, const char *defau
       r->descriptor->flags |= STITCH_SIDE_EFFECTS;
       continue;
     }
-    stitch_operand *item = STITCH__ARENA_NEW(field.arena, stitch_operand, 1);
-    const char *name = stitch__arena_format(field.arena, "%s%zu", default_name, i);
+    stitch_operand *item = STITCH__REGION_NEW(field.region, stitch_operand, 1);
+    const char *name = stitch__region_format(field.region, "%s%zu", default_name, i);
     if (!item || !name) return STITCH__NO_MEMORY(field.document->error);
     *item = (stitch_operand){sizeof *item, name};
     list->items[i] = *declared++ = item;
@@ -206,8 +206,8 @@ stitch_status stitch__signature_read(stitch__field handler, stitch__signature *s
   stitch__field args = MEMBER(handler, "args"), results = MEMBER(handler, "results");
   STITCH__TRY(check_list(args));
   STITCH__TRY(check_list(results));
-  signature->rules =
-      STITCH__ARENA_NEW(handler.arena, stitch__result_rule, stitch__json_item_count(results.json));
+  signature->rules = STITCH__REGION_NEW(handler.region, stitch__result_rule,
+                                        stitch__json_item_count(results.json));
   if (!signature->rules) return STITCH__NO_MEMORY(handler.document->error);
   STITCH__TRY(
       read_list(&r, args, "arg", read_operand, &signature->operands, &descriptor->operands));

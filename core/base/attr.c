@@ -40,22 +40,22 @@ size_t stitch__attrs_length(const stitch_attr *attrs) {
   return count;
 }
 
-static stitch_status copy_nested(stitch__arena *arena, const stitch_attr *attr, int depth,
+static stitch_status copy_nested(stitch__region *region, const stitch_attr *attr, int depth,
                                  stitch_attr *out_copy, stitch_error *error);
 
 static int compare_names(const void *a, const void *b) {
   return strcmp(((const stitch_attr *)a)->name, ((const stitch_attr *)b)->name);
 }
 
-static stitch_status copy_dict(stitch__arena *arena, stitch_attr *attr, int depth,
+static stitch_status copy_dict(stitch__region *region, stitch_attr *attr, int depth,
                                stitch_error *error) {
   if (depth == STITCH__MAX_ATTR_DEPTH)
     return STITCH__FAIL(error, STITCH_OUT_OF_RANGE, "dictionaries nest deeper than the limit of %d",
                         STITCH__MAX_ATTR_DEPTH);
-  stitch_attr *items = STITCH__ARENA_NEW(arena, stitch_attr, attr->count);
+  stitch_attr *items = STITCH__REGION_NEW(region, stitch_attr, attr->count);
   if (!items) return STITCH__NO_MEMORY(error);
   for (size_t i = 0; i < attr->count; i++)
-    STITCH__TRY(copy_nested(arena, &attr->as.items[i], depth + 1, &items[i], error));
+    STITCH__TRY(copy_nested(region, &attr->as.items[i], depth + 1, &items[i], error));
   qsort(items, attr->count, sizeof *items, compare_names);
   for (size_t i = 1; i < attr->count; i++)
     if (!strcmp(items[i - 1].name, items[i].name))
@@ -65,17 +65,17 @@ static stitch_status copy_dict(stitch__arena *arena, stitch_attr *attr, int dept
   return STITCH_OK;
 }
 
-static stitch_status copy_string(stitch__arena *arena, stitch_attr *attr, stitch_error *error) {
+static stitch_status copy_string(stitch__region *region, stitch_attr *attr, stitch_error *error) {
   if (!attr->as.s) attr->as.s = "";
   if (!stitch__is_utf8(attr->as.s))
     return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "the string is not UTF-8; use bytes");
   attr->count = strlen(attr->as.s);
-  attr->as.s = stitch__arena_string(arena, attr->as.s);
+  attr->as.s = stitch__region_string(region, attr->as.s);
   return attr->as.s ? STITCH_OK : STITCH__NO_MEMORY(error);
 }
 
 /* Replaces what `attr` points to with a copy. */
-static stitch_status copy_payload(stitch__arena *arena, stitch_attr *attr, int depth,
+static stitch_status copy_payload(stitch__region *region, stitch_attr *attr, int depth,
                                   stitch_error *error) {
   if (stitch__attr_type_is_scalar(attr->type)) {
     if (attr->type == STITCH_ATTR_BOOL) attr->as.i = attr->as.i != 0;
@@ -88,23 +88,23 @@ static stitch_status copy_payload(stitch__arena *arena, stitch_attr *attr, int d
     return STITCH__FAIL(error, STITCH_UNSUPPORTED, "a dictionary cannot hold a %s",
                         attr->type == STITCH_ATTR_PARAM ? "parameter" : "size");
   if (attr->type == STITCH_ATTR_STRING || attr->type >= STITCH_ATTR_PARAM)
-    return copy_string(arena, attr, error);
+    return copy_string(region, attr, error);
   if (attr->count && !attr->as.bytes)
     return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "it has %zu items at a NULL address",
                         attr->count);
-  if (attr->type == STITCH_ATTR_DICT) return copy_dict(arena, attr, depth, error);
+  if (attr->type == STITCH_ATTR_DICT) return copy_dict(region, attr, depth, error);
   size_t item_bytes = attr->type == STITCH_ATTR_BYTES ? 1 : sizeof(int64_t);
-  attr->as.bytes = stitch__arena_copy(arena, attr->as.bytes, attr->count, item_bytes);
+  attr->as.bytes = stitch__region_copy(region, attr->as.bytes, attr->count, item_bytes);
   return attr->as.bytes ? STITCH_OK : STITCH__NO_MEMORY(error);
 }
 
-static stitch_status copy_nested(stitch__arena *arena, const stitch_attr *attr, int depth,
+static stitch_status copy_nested(stitch__region *region, const stitch_attr *attr, int depth,
                                  stitch_attr *out_copy, stitch_error *error) {
   STITCH__TRY(stitch__check_name("attribute", attr->name, error));
   stitch_attr copy = *attr;
-  copy.name = stitch__arena_string(arena, attr->name);
+  copy.name = stitch__region_string(region, attr->name);
   if (!copy.name) return STITCH__NO_MEMORY(error);
-  stitch_status status = copy_payload(arena, &copy, depth, error);
+  stitch_status status = copy_payload(region, &copy, depth, error);
   if (status == STITCH_OK)
     *out_copy = copy;
   else
@@ -112,9 +112,9 @@ static stitch_status copy_nested(stitch__arena *arena, const stitch_attr *attr, 
   return status;
 }
 
-stitch_status stitch__attr_copy(stitch__arena *arena, const stitch_attr *attr,
+stitch_status stitch__attr_copy(stitch__region *region, const stitch_attr *attr,
                                 stitch_attr *out_copy, stitch_error *error) {
-  return copy_nested(arena, attr, 0, out_copy, error);
+  return copy_nested(region, attr, 0, out_copy, error);
 }
 
 static bool float_to_int(double value, int64_t *out) {
@@ -130,8 +130,8 @@ static bool int_to_float(int64_t value, double *out) {
   return true;
 }
 
-static stitch_status convert_array(stitch__arena *arena, stitch_attr *attr, stitch_error *error) {
-  void *items = STITCH__ARENA_NEW(arena, int64_t, attr->count);
+static stitch_status convert_array(stitch__region *region, stitch_attr *attr, stitch_error *error) {
+  void *items = STITCH__REGION_NEW(region, int64_t, attr->count);
   if (!items) return STITCH__NO_MEMORY(error);
   bool from_ints = attr->type == STITCH_ATTR_INTS;
   for (size_t i = 0; i < attr->count; i++)
@@ -144,8 +144,8 @@ static stitch_status convert_array(stitch__arena *arena, stitch_attr *attr, stit
   return STITCH_OK;
 }
 
-static stitch_status wrap_in_array(stitch__arena *arena, stitch_attr *attr, stitch_error *error) {
-  const void *item = stitch__arena_copy(arena, &attr->as, 1, sizeof attr->as);
+static stitch_status wrap_in_array(stitch__region *region, stitch_attr *attr, stitch_error *error) {
+  const void *item = stitch__region_copy(region, &attr->as, 1, sizeof attr->as);
   if (!item) return STITCH__NO_MEMORY(error);
   attr->type = attr->type == STITCH_ATTR_INT ? STITCH_ATTR_INTS : STITCH_ATTR_FLOATS;
   attr->count = 1;
@@ -153,15 +153,15 @@ static stitch_status wrap_in_array(stitch__arena *arena, stitch_attr *attr, stit
   return STITCH_OK;
 }
 
-stitch_status stitch__attr_convert(stitch__arena *arena, stitch_attr *attr, stitch_attr_type type,
+stitch_status stitch__attr_convert(stitch__region *region, stitch_attr *attr, stitch_attr_type type,
                                    stitch_error *error) {
   bool is_number = attr->type == STITCH_ATTR_INT || attr->type == STITCH_ATTR_FLOAT;
   if (is_number && (type == STITCH_ATTR_INTS || type == STITCH_ATTR_FLOATS))
-    STITCH__TRY(wrap_in_array(arena, attr, error));
+    STITCH__TRY(wrap_in_array(region, attr, error));
   stitch_attr_type from = attr->type;
   if ((from == STITCH_ATTR_INTS && type == STITCH_ATTR_FLOATS) ||
       (from == STITCH_ATTR_FLOATS && type == STITCH_ATTR_INTS))
-    return convert_array(arena, attr, error);
+    return convert_array(region, attr, error);
   bool converted = from == type || (from == STITCH_ATTR_STRING && type == STITCH_ATTR_BYTES) ||
                    (from == STITCH_ATTR_INT && type == STITCH_ATTR_FLOAT &&
                     int_to_float(attr->as.i, &attr->as.f)) ||

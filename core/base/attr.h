@@ -2,7 +2,7 @@
 #ifndef STITCH_BASE_ATTR_H
 #define STITCH_BASE_ATTR_H
 
-#include "base/arena.h"
+#include "base/region.h"
 
 #define STITCH__MAX_NAME_BYTES 1024
 #define STITCH__MAX_ATTR_DEPTH 32
@@ -19,13 +19,13 @@ size_t stitch__attrs_length(const stitch_attr *attrs);
 
 /* Checks an attribute and copies it deeply, in canonical form: a bool is 0 or 1, `count` is a
  * string's length and 0 for a scalar, no pointer is NULL, and a dictionary is sorted. */
-stitch_status stitch__attr_copy(stitch__arena *arena, const stitch_attr *attr,
+stitch_status stitch__attr_copy(stitch__region *region, const stitch_attr *attr,
                                 stitch_attr *out_copy, stitch_error *error);
 
 /* Gives a canonical attribute another type if no meaning is lost: 1 for 1.0, 1.0 for 1, likewise
- * in arrays, a number for an array of one, and a string for bytes. `arena` may be NULL if `type` is
- * scalar. */
-stitch_status stitch__attr_convert(stitch__arena *arena, stitch_attr *attr, stitch_attr_type type,
+ * in arrays, a number for an array of one, and a string for bytes. `region` may be NULL if `type`
+ * is scalar. */
+stitch_status stitch__attr_convert(stitch__region *region, stitch_attr *attr, stitch_attr_type type,
                                    stitch_error *error);
 
 #endif

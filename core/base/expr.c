@@ -20,8 +20,8 @@ const struct stitch__spelling stitch__spellings[STITCH__OPERATORS_END] = {
     [STITCH__POWER] = {"pow", STITCH__FUNCTION},
 };
 
-static stitch__expr *allocate(stitch__arena *arena, size_t count) {
-  return stitch__arena_allocate(arena, 1, sizeof(stitch__expr) + count * sizeof(stitch__expr *));
+static stitch__expr *allocate(stitch__region *region, size_t count) {
+  return stitch__region_allocate(region, 1, sizeof(stitch__expr) + count * sizeof(stitch__expr *));
 }
 
 static bool add_item(stitch__expr *expr, const stitch__expr *item) {
@@ -31,9 +31,9 @@ static bool add_item(stitch__expr *expr, const stitch__expr *item) {
   return true;
 }
 
-stitch__expr *stitch__expr_new(stitch__arena *arena, int kind, const stitch__expr *const *items,
+stitch__expr *stitch__expr_new(stitch__region *region, int kind, const stitch__expr *const *items,
                                size_t count) {
-  stitch__expr *expr = allocate(arena, count);
+  stitch__expr *expr = allocate(region, count);
   if (!expr) return NULL;
   expr->kind = (uint8_t)kind;
   if (kind == STITCH_TERM_FLOAT || kind == STITCH__DIVIDE || kind == STITCH__POWER)
@@ -43,20 +43,20 @@ stitch__expr *stitch__expr_new(stitch__arena *arena, int kind, const stitch__exp
   return expr;
 }
 
-stitch__expr *stitch__expr_number(stitch__arena *arena, int64_t number) {
-  stitch__expr *expr = stitch__expr_new(arena, STITCH_TERM_INT, NULL, 0);
+stitch__expr *stitch__expr_number(stitch__region *region, int64_t number) {
+  stitch__expr *expr = stitch__expr_new(region, STITCH_TERM_INT, NULL, 0);
   if (expr) expr->number = number;
   return expr;
 }
 
-stitch__expr *stitch__expr_pair(stitch__arena *arena, int kind, const stitch__expr *left,
+stitch__expr *stitch__expr_pair(stitch__region *region, int kind, const stitch__expr *left,
                                 const stitch__expr *right) {
-  return stitch__expr_new(arena, kind, (const stitch__expr *[]){left, right}, 2);
+  return stitch__expr_new(region, kind, (const stitch__expr *[]){left, right}, 2);
 }
 
-stitch__expr *stitch__expr_leaf(stitch__arena *arena, stitch_term_kind kind, const char *name,
+stitch__expr *stitch__expr_leaf(stitch__region *region, stitch_term_kind kind, const char *name,
                                 uint32_t index, int64_t axis) {
-  stitch__expr *leaf = name ? stitch__expr_new(arena, kind, NULL, 0) : NULL;
+  stitch__expr *leaf = name ? stitch__expr_new(region, kind, NULL, 0) : NULL;
   if (!leaf) return NULL;
   leaf->has = STITCH__HAS_NAME;
   leaf->text = name;
@@ -69,21 +69,21 @@ static bool is_named(const stitch__expr *expr) {
   return expr->kind == STITCH_TERM_NAME || expr->kind == STITCH_TERM_AXIS;
 }
 
-const stitch__expr *stitch__expr_copy(stitch__arena *arena, const stitch__expr *expr,
+const stitch__expr *stitch__expr_copy(stitch__region *region, const stitch__expr *expr,
                                       stitch__replace_fn *replace, void *user) {
   if (replace && is_named(expr)) return replace(user, expr);
-  stitch__expr *copy = allocate(arena, expr->count);
+  stitch__expr *copy = allocate(region, expr->count);
   if (!copy) return NULL;
   *copy = *expr;
   copy->count = 0;
   copy->printed = NULL;
   if (replace) copy->has &= STITCH__HAS_FLOAT;
   if (expr->kind == STITCH_TERM_FLOAT) {
-    copy->text = stitch__arena_string(arena, expr->text);
+    copy->text = stitch__region_string(region, expr->text);
     if (!copy->text) return NULL;
   }
   for (size_t i = 0; i < expr->count; i++)
-    if (!add_item(copy, stitch__expr_copy(arena, expr->items[i], replace, user))) return NULL;
+    if (!add_item(copy, stitch__expr_copy(region, expr->items[i], replace, user))) return NULL;
   return copy;
 }
 

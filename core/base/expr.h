@@ -2,7 +2,7 @@
 #ifndef STITCH_BASE_EXPR_H
 #define STITCH_BASE_EXPR_H
 
-#include "base/arena.h"
+#include "base/region.h"
 #include "base/types.h"
 
 /* Of one text. They bound every recursion over a tree. */
@@ -65,19 +65,19 @@ typedef struct stitch__expr {
 } stitch__expr;
 
 /* These return NULL if memory ran out, or if an item is NULL for that reason. */
-stitch__expr *stitch__expr_new(stitch__arena *arena, int kind, const stitch__expr *const *items,
+stitch__expr *stitch__expr_new(stitch__region *region, int kind, const stitch__expr *const *items,
                                size_t count);
-stitch__expr *stitch__expr_number(stitch__arena *arena, int64_t number);
-stitch__expr *stitch__expr_pair(stitch__arena *arena, int kind, const stitch__expr *left,
+stitch__expr *stitch__expr_number(stitch__region *region, int64_t number);
+stitch__expr *stitch__expr_pair(stitch__region *region, int kind, const stitch__expr *left,
                                 const stitch__expr *right);
 /* A name or an axis. It keeps `name`. */
-stitch__expr *stitch__expr_leaf(stitch__arena *arena, stitch_term_kind kind, const char *name,
+stitch__expr *stitch__expr_leaf(stitch__region *region, stitch_term_kind kind, const char *name,
                                 uint32_t index, int64_t axis);
 
 /* A copy in which each name and axis is what `replace` gives. With no `replace` they stay, and
  * keep their names. */
 typedef const stitch__expr *stitch__replace_fn(void *user, const stitch__expr *leaf);
-const stitch__expr *stitch__expr_copy(stitch__arena *arena, const stitch__expr *expr,
+const stitch__expr *stitch__expr_copy(stitch__region *region, const stitch__expr *expr,
                                       stitch__replace_fn *replace, void *user);
 
 /* Calls back for each name and axis. `expr` may be NULL. */
@@ -116,7 +116,7 @@ typedef enum stitch__form {
 typedef stitch_status stitch__bind_fn(void *user, stitch__expr *leaf, stitch_error *error);
 
 /* `text` and `bind` may be NULL. A failure's message quotes the text. */
-stitch_status stitch__expr_parse(stitch__arena *arena, stitch__form form, const char *text,
+stitch_status stitch__expr_parse(stitch__region *region, stitch__form form, const char *text,
                                  stitch__bind_fn *bind, void *user, const stitch__expr **out_expr,
                                  stitch_error *error);
 /* Puts `type "TEXT"` before the message. */
@@ -129,7 +129,7 @@ size_t stitch__identifier_length(const char *text);
  */
 
 /* NULL if memory ran out, or if `expr` is NULL for that reason. */
-const char *stitch__expr_print(stitch__arena *arena, const stitch__expr *expr);
+const char *stitch__expr_print(stitch__region *region, const stitch__expr *expr);
 stitch__text stitch__expr_text(const stitch__expr *expr);
 
 /* ---- expr_evaluate.c ------------------------------------------------------------------------- */

@@ -25,7 +25,7 @@ static const struct {
 
 /* The functions that give a tree give NULL after a failure, whose status is kept here. */
 typedef struct parser {
-  stitch__arena *arena;
+  stitch__region *region;
   const char *at;
   unsigned allows;
   int terms, nesting;
@@ -88,11 +88,11 @@ static stitch__expr *counted(parser *p, stitch__expr *expr) {
 }
 
 static stitch__expr *new_term(parser *p, int kind, const stitch__expr *const *items, size_t count) {
-  return counted(p, stitch__expr_new(p->arena, kind, items, count));
+  return counted(p, stitch__expr_new(p->region, kind, items, count));
 }
 
 static char *take_text(parser *p, size_t length) {
-  char *text = STITCH__ARENA_NEW(p->arena, char, length + 1);
+  char *text = STITCH__REGION_NEW(p->region, char, length + 1);
   p->at += length;
   return text ? memcpy(text, p->at - length, length) : NULL;
 }
@@ -146,12 +146,12 @@ static const stitch__expr *read_number(parser *p) {
   if (p->allows & FLOATS && whole > sign && (p->at[whole] == '.' || (p->at[whole] | 0x20) == 'e'))
     return read_float(p, whole);
   int64_t number;
-  return read_integer(p, &number) ? counted(p, stitch__expr_number(p->arena, number)) : NULL;
+  return read_integer(p, &number) ? counted(p, stitch__expr_number(p->region, number)) : NULL;
 }
 
 static const stitch__expr *new_leaf(parser *p, stitch_term_kind kind, const char *name,
                                     int64_t axis) {
-  stitch__expr *leaf = counted(p, stitch__expr_leaf(p->arena, kind, name, 0, axis));
+  stitch__expr *leaf = counted(p, stitch__expr_leaf(p->region, kind, name, 0, axis));
   if (leaf && p->bind) p->status = p->bind(p->user, leaf, p->error);
   return p->status == STITCH_OK ? leaf : NULL;
 }
@@ -240,7 +240,7 @@ static const stitch__expr *read_bracket(parser *p) {
 }
 
 static const stitch__expr *read_negation(parser *p) {
-  const stitch__expr *zero = expect(p, "-") ? counted(p, stitch__expr_number(p->arena, 0)) : NULL;
+  const stitch__expr *zero = expect(p, "-") ? counted(p, stitch__expr_number(p->region, 0)) : NULL;
   return zero ? combine(p, STITCH__SUBTRACT, zero, read_factor(p)) : NULL;
 }
 
@@ -351,7 +351,7 @@ static const stitch__expr *read_strided(parser *p, const stitch__expr *shape) {
     return FAIL(p, STITCH_INVALID_ARGUMENT, "it has %d sizes and %d strides", shape->count,
                 strides->count);
   const stitch__expr *offset =
-      accept(p, "+") ? read_size(p) : counted(p, stitch__expr_number(p->arena, 0));
+      accept(p, "+") ? read_size(p) : counted(p, stitch__expr_number(p->region, 0));
   return offset
              ? new_term(p, STITCH_TERM_STRIDED, (const stitch__expr *[]){shape, strides, offset}, 3)
              : NULL;
@@ -398,10 +398,10 @@ void stitch__blame_text(stitch__form form, const char *text, stitch_error *error
   stitch__prefix(error, "%s \"%.200s\"", forms[form].noun, text ? text : "");
 }
 
-stitch_status stitch__expr_parse(stitch__arena *arena, stitch__form form, const char *text,
+stitch_status stitch__expr_parse(stitch__region *region, stitch__form form, const char *text,
                                  stitch__bind_fn *bind, void *user, const stitch__expr **out_expr,
                                  stitch_error *error) {
-  parser p = {arena, text ? text : "", forms[form].allows, 0, 0, bind, user, STITCH_OK, error};
+  parser p = {region, text ? text : "", forms[form].allows, 0, 0, bind, user, STITCH_OK, error};
   *out_expr = read_form(&p, form);
   if (*out_expr && peek(&p)) unexpected(&p, "the end");
   if (p.status != STITCH_OK) stitch__blame_text(form, text, error);
@@ -422,12 +422,12 @@ stitch_status stitch_parse_terms(const char *text, stitch_term_fn *take, void *u
                                  stitch_error *error) {
   STITCH__REQUIRE(text, error);
   STITCH__REQUIRE(take, error);
-  stitch__arena arena = {&(const stitch_allocator){0}};
+  stitch__region region = {&(const stitch_allocator){0}};
   const stitch__expr *expr;
   stitch_status status =
-      stitch__expr_parse(&arena, STITCH__ANY_FORM, text, NULL, NULL, &expr, error);
+      stitch__expr_parse(&region, STITCH__ANY_FORM, text, NULL, NULL, &expr, error);
   if (status == STITCH_OK && !give_terms(expr, take, user))
     status = STITCH__FAIL(error, STITCH_FAILED, "the callback failed");
-  stitch__arena_free(&arena);
+  stitch__region_free(&region);
   return status;
 }

@@ -118,12 +118,12 @@ static size_t print_into(char *text, size_t capacity, const stitch__expr *expr) 
   return p.length;
 }
 
-const char *stitch__expr_print(stitch__arena *arena, const stitch__expr *expr) {
+const char *stitch__expr_print(stitch__region *region, const stitch__expr *expr) {
   if (!expr) return NULL;
   stitch__text usual;
   size_t bytes = print_into(usual.text, sizeof usual.text, expr);
-  if (bytes <= sizeof usual.text) return stitch__arena_string(arena, usual.text);
-  char *text = STITCH__ARENA_NEW(arena, char, bytes);
+  if (bytes <= sizeof usual.text) return stitch__region_string(region, usual.text);
+  char *text = STITCH__REGION_NEW(region, char, bytes);
   if (text) print_into(text, bytes, expr);
   return text;
 }

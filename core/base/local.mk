@@ -1,5 +1,5 @@
 libbase_la_SOURCES += \
-  core/base/arena.c core/base/arena.h \
+  core/base/region.c core/base/region.h \
   core/base/attr.c core/base/attr.h \
   core/base/base.h \
   core/base/expr.c core/base/expr.h \

@@ -4,9 +4,9 @@ static uint64_t bit(size_t index) {
   return (uint64_t)1 << index % 64;
 }
 
-bool stitch__worklist_init(stitch__worklist *list, stitch__arena *arena, size_t capacity) {
+bool stitch__worklist_init(stitch__worklist *list, stitch__region *region, size_t capacity) {
   size_t words = capacity / 64 + 1;
-  uint64_t *memory = STITCH__ARENA_NEW(arena, uint64_t, words + words / 64 + 1);
+  uint64_t *memory = STITCH__REGION_NEW(region, uint64_t, words + words / 64 + 1);
   if (memory) *list = (stitch__worklist){.bits = memory, .summary = memory + words};
   return memory != NULL;
 }

@@ -2,7 +2,7 @@
 #ifndef STITCH_BASE_WORKLIST_H
 #define STITCH_BASE_WORKLIST_H
 
-#include "base/arena.h"
+#include "base/region.h"
 
 typedef struct stitch__worklist {
   uint64_t *bits;
@@ -11,7 +11,7 @@ typedef struct stitch__worklist {
   size_t count;
 } stitch__worklist;
 
-bool stitch__worklist_init(stitch__worklist *list, stitch__arena *arena, size_t capacity);
+bool stitch__worklist_init(stitch__worklist *list, stitch__region *region, size_t capacity);
 void stitch__worklist_add(stitch__worklist *list, uint32_t index);
 bool stitch__worklist_has(const stitch__worklist *list, uint32_t index);
 /* The smallest index, which stays in the list; STITCH__NONE if there is none. */

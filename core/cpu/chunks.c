@@ -13,8 +13,8 @@ void *stitch__allocate_lines(const stitch_allocator *allocator, size_t count, si
 
 bool stitch__chunks_init(stitch__chunks *chunks, const stitch__nodes *nodes,
                          const stitch__levels *levels, bool has_priorities) {
-  const stitch_allocator *allocator = nodes->work->allocator;
-  size_t most = (size_t)nodes->count + 1, most_edges = nodes->work->graph.edges.count + most;
+  const stitch_allocator *allocator = nodes->execution->allocator;
+  size_t most = (size_t)nodes->count + 1, most_edges = nodes->execution->graph.edges.count + most;
   *chunks = (stitch__chunks){
       .nodes = nodes,
       .levels = levels,
@@ -45,8 +45,8 @@ static const stitch__cost *cost_at(const stitch__chunks *chunks, uint32_t place)
 
 static int32_t priority_at(const stitch__chunks *chunks, uint32_t place) {
   if (!chunks->has_priorities) return 0;
-  uint32_t site = chunks->nodes->work->graph.nodes[chunks->levels->order[place]].site;
-  return chunks->nodes->work->sites[site].priority;
+  uint32_t site = chunks->nodes->execution->graph.nodes[chunks->levels->order[place]].site;
+  return chunks->nodes->execution->sites[site].priority;
 }
 
 /* ---- Cutting --------------------------------------------------------------------------------- */
@@ -147,7 +147,7 @@ static void cut_order(stitch__chunks *chunks, size_t threads) {
 /* Counts each edge between chunks once, or with `store` files it, going backwards from the end of
  * its list. */
 static void walk_edges(stitch__chunks *chunks, bool store) {
-  const stitch__graph *graph = &chunks->nodes->work->graph;
+  const stitch__graph *graph = &chunks->nodes->execution->graph;
   stitch__chunk *items = chunks->items;
   uint32_t *last_linked = chunks->by_rank;
   for (uint32_t chunk = 0; chunk < chunks->count; chunk++)

@@ -148,10 +148,10 @@ void stitch__dispatcher_list(stitch__dispatcher *self, uint32_t *out_nodes) {
 
 bool stitch__dispatcher_init(stitch__dispatcher *self, stitch__pool *pool, stitch__nodes *nodes,
                              const stitch__levels *levels, bool has_priorities) {
-  const stitch_allocator *allocator = nodes->work->allocator;
+  const stitch_allocator *allocator = nodes->execution->allocator;
   self->team.job = (stitch__job){has_work, help};
   self->team.pool = pool;
-  self->team.threads = (size_t)nodes->work->device->info.threads;
+  self->team.threads = (size_t)nodes->execution->device->info.threads;
   self->nodes = nodes;
   self->ready_words =
       stitch__allocate_lines(allocator, stitch__ready_words(nodes->count), sizeof(uint64_t));

@@ -23,7 +23,7 @@ static bool help(stitch__job *job, size_t worker) {
 void stitch__eager_init(stitch__eager *eager, stitch__pool *pool, stitch__outcome *outcome) {
   eager->team.job = (stitch__job){has_work, help};
   eager->team.pool = pool;
-  eager->team.threads = (size_t)outcome->work->device->info.threads;
+  eager->team.threads = (size_t)outcome->execution->device->info.threads;
   eager->outcome = outcome;
 }
 
@@ -61,10 +61,10 @@ static void run_command(stitch__eager *eager, stitch__piece piece) {
 }
 
 void stitch__eager_run(stitch__eager *eager) {
-  const stitch__work *work = eager->outcome->work;
-  for (uint32_t site = 0; site < work->site_count; site++) {
-    for (uint32_t i = 0; i < work->sites[site].command_count; i++) {
-      const stitch__command *command = &work->sites[site].commands[i];
+  const stitch__execution *execution = eager->outcome->execution;
+  for (uint32_t site = 0; site < execution->site_count; site++) {
+    for (uint32_t i = 0; i < execution->sites[site].command_count; i++) {
+      const stitch__command *command = &execution->sites[site].commands[i];
       run_command(eager, (stitch__piece){site, site, command, 0, stitch__command_tiles(command)});
       if (stitch__outcome_failed(eager->outcome)) return;
     }

@@ -47,7 +47,7 @@ static stitch__shortcut shortcut_to(stitch__nodes *nodes, uint32_t index,
 static void refresh_node(stitch__nodes *nodes, uint32_t index, const stitch__command *command) {
   stitch__cost *cost = &nodes->costs[index];
   size_t tiles = stitch__command_tiles(command);
-  bool is_direct = tiles == 1 && command->kind == STITCH__TASK && !nodes->work->trace;
+  bool is_direct = tiles == 1 && command->kind == STITCH__TASK && !nodes->execution->trace;
   nodes->shortcuts[index] = is_direct ? shortcut_to(nodes, index, command) : (stitch__shortcut){0};
   if (tiles) {
     float hint_ns = (float)stitch__command_hint_ns(command);
@@ -59,11 +59,11 @@ static void refresh_node(stitch__nodes *nodes, uint32_t index, const stitch__com
 }
 
 static const stitch__command *command_of(const stitch__nodes *nodes, uint32_t index) {
-  return stitch__node_command(nodes->work->sites, nodes->work->graph.nodes[index]);
+  return stitch__node_command(nodes->execution->sites, nodes->execution->graph.nodes[index]);
 }
 
 void stitch__nodes_refresh(stitch__nodes *nodes, uint32_t site) {
-  const uint32_t *site_start = nodes->work->graph.site_start;
+  const uint32_t *site_start = nodes->execution->graph.site_start;
   for (uint32_t index = site_start[site]; index < site_start[site + 1]; index++) {
     const stitch__command *command = command_of(nodes, index);
     if (command) refresh_node(nodes, index, command);
@@ -71,23 +71,23 @@ void stitch__nodes_refresh(stitch__nodes *nodes, uint32_t site) {
 }
 
 bool stitch__nodes_init(stitch__nodes *nodes, stitch__outcome *outcome) {
-  const stitch__work *work = outcome->work;
-  size_t count = work->graph.count;
-  *nodes = (stitch__nodes){.work = work,
+  const stitch__execution *execution = outcome->execution;
+  size_t count = execution->graph.count;
+  *nodes = (stitch__nodes){.execution = execution,
                            .outcome = outcome,
-                           .shortcuts = STITCH__NEW(work->allocator, stitch__shortcut, count),
-                           .args_start = STITCH__NEW(work->allocator, uint32_t, count + 1),
-                           .costs = STITCH__NEW(work->allocator, stitch__cost, count),
-                           .count = work->graph.count};
+                           .shortcuts = STITCH__NEW(execution->allocator, stitch__shortcut, count),
+                           .args_start = STITCH__NEW(execution->allocator, uint32_t, count + 1),
+                           .costs = STITCH__NEW(execution->allocator, stitch__cost, count),
+                           .count = execution->graph.count};
   if (!nodes->shortcuts || !nodes->args_start || !nodes->costs) return false;
   for (uint32_t index = 0; index < count; index++) {
     const stitch__command *command = command_of(nodes, index);
     bool has_room = command && command->args_bytes <= LONGEST_COPIED_ARGS;
     nodes->args_start[index + 1] = nodes->args_start[index] + (has_room ? units_for(command) : 0);
   }
-  nodes->args = STITCH__NEW(work->allocator, args_unit, nodes->args_start[count]);
+  nodes->args = STITCH__NEW(execution->allocator, args_unit, nodes->args_start[count]);
   if (!nodes->args) return false;
-  for (uint32_t site = 0; site < work->site_count; site++)
+  for (uint32_t site = 0; site < execution->site_count; site++)
     stitch__nodes_refresh(nodes, site);
   return true;
 }
@@ -145,7 +145,7 @@ void stitch__nodes_scale(stitch__nodes *nodes, double factor) {
 
 static stitch__piece piece_of(const stitch__nodes *nodes, uint32_t index, size_t first_tile,
                               size_t end_tile) {
-  return (stitch__piece){index, nodes->work->graph.nodes[index].site, command_of(nodes, index),
+  return (stitch__piece){index, nodes->execution->graph.nodes[index].site, command_of(nodes, index),
                          first_tile, end_tile};
 }
 

@@ -18,7 +18,7 @@ typedef struct stitch__cost {
 } stitch__cost;
 
 typedef struct stitch__nodes {
-  const stitch__work *work;
+  const stitch__execution *execution;
   stitch__outcome *outcome;
   stitch__shortcut *shortcuts;
   /* Copies of short arguments, side by side: the commands lie wherever the heap had room. */

@@ -4,8 +4,8 @@
 
 enum { TILE_BYTES = 1 << 16, STORED_BYTES_PER_NS = 16 }; /* of a copy or fill */
 
-void stitch__outcome_init(stitch__outcome *outcome, const stitch__work *work) {
-  outcome->work = work;
+void stitch__outcome_init(stitch__outcome *outcome, const stitch__execution *execution) {
+  outcome->execution = execution;
   atomic_init(&outcome->failed_at, STITCH__NONE);
   atomic_init(&outcome->locked, false);
 }
@@ -31,7 +31,7 @@ stitch_status stitch__outcome_report(stitch__outcome *outcome, stitch_error *err
   atomic_store(&outcome->failed_at, STITCH__NONE);
   *error = outcome->error;
   stitch_status status = stitch__hook_failed(outcome->status, "a task", error);
-  stitch__blame_site(outcome->work, outcome->site, error);
+  stitch__blame_site(outcome->execution, outcome->site, error);
   return status;
 }
 
@@ -85,18 +85,19 @@ static void run_tiles(stitch__outcome *outcome, stitch__piece *piece, size_t wor
 
 uint64_t stitch__piece_run(stitch__outcome *outcome, stitch__piece piece, size_t worker,
                            bool timed) {
-  const stitch__work *work = outcome->work;
+  const stitch__execution *execution = outcome->execution;
   if (piece.first_tile == piece.end_tile || !stitch__outcome_allows(outcome, piece.position))
     return 0;
-  if (!timed && !work->trace) {
+  if (!timed && !execution->trace) {
     run_tiles(outcome, &piece, worker);
     return 0;
   }
   uint64_t start_ns = stitch__now_ns();
   run_tiles(outcome, &piece, worker);
   uint64_t end_ns = stitch__now_ns();
-  uint32_t call = work->trace ? work->lowered->ops.items[piece.site].origin : STITCH__NONE;
-  if (call < work->program->calls.count)
-    work->trace(work->trace_user, call, worker, start_ns, end_ns);
+  uint32_t call =
+      execution->trace ? execution->lowered->ops.items[piece.site].origin : STITCH__NONE;
+  if (call < execution->program->calls.count)
+    execution->trace(execution->trace_user, call, worker, start_ns, end_ns);
   return end_ns - start_ns;
 }

@@ -15,7 +15,7 @@ typedef struct stitch__piece {
 } stitch__piece;
 
 typedef struct stitch__outcome {
-  const stitch__work *work;
+  const stitch__execution *execution;
   _Atomic uint32_t failed_at; /* a position, or STITCH__NONE */
   atomic_bool locked;         /* guards the rest */
   uint32_t site;
@@ -24,7 +24,7 @@ typedef struct stitch__outcome {
   stitch_error error;
 } stitch__outcome;
 
-void stitch__outcome_init(stitch__outcome *outcome, const stitch__work *work);
+void stitch__outcome_init(stitch__outcome *outcome, const stitch__execution *execution);
 
 static inline bool stitch__outcome_allows(stitch__outcome *outcome, uint32_t position) {
   return position <= atomic_load_explicit(&outcome->failed_at, memory_order_relaxed);

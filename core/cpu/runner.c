@@ -14,7 +14,7 @@ struct stitch__runner {
   /* Helpers poll these two. */
   alignas(STITCH__CACHE_LINE) stitch__dispatcher dispatcher;
   stitch__eager eager;
-  stitch__work *work;
+  stitch__execution *execution;
   stitch__pool *pool;
   bool has_helpers;
   uint32_t *by_priority; /* the order of a launch alone, or NULL for program order */
@@ -24,23 +24,23 @@ struct stitch__runner {
   stitch__outcome outcome; /* last, since its message need not be zeroed */
 };
 
-stitch_status stitch__cpu_open_runner(stitch__work *work, stitch__runner **out_runner,
+stitch_status stitch__cpu_open_runner(stitch__execution *execution, stitch__runner **out_runner,
                                       stitch_error *error) {
   stitch__runner *runner =
-      stitch__allocate_aligned(work->allocator, sizeof *runner, alignof(stitch__runner));
+      stitch__allocate_aligned(execution->allocator, sizeof *runner, alignof(stitch__runner));
   if (!runner) return STITCH__NO_MEMORY(error);
   memset(runner, 0, offsetof(stitch__runner, outcome));
-  runner->work = work;
-  runner->pool = ((stitch__cpu_device *)work->device)->pool;
-  runner->has_helpers = work->device->info.threads > 1;
-  stitch__outcome_init(&runner->outcome, work);
+  runner->execution = execution;
+  runner->pool = ((stitch__cpu_device *)execution->device)->pool;
+  runner->has_helpers = execution->device->info.threads > 1;
+  stitch__outcome_init(&runner->outcome, execution);
   stitch__eager_init(&runner->eager, runner->pool, &runner->outcome);
   *out_runner = runner;
   return STITCH_OK;
 }
 
 static void free_graph(stitch__runner *runner) {
-  const stitch_allocator *allocator = runner->work->allocator;
+  const stitch_allocator *allocator = runner->execution->allocator;
   stitch__dispatcher_free(&runner->dispatcher, allocator);
   stitch__levels_free(&runner->levels, allocator);
   stitch__nodes_free(&runner->nodes, allocator);
@@ -51,18 +51,19 @@ static void free_graph(stitch__runner *runner) {
 void stitch__cpu_close_runner(stitch__runner *runner) {
   stitch__eager_close(&runner->eager);
   free_graph(runner);
-  stitch__free(runner->work->allocator, runner);
+  stitch__free(runner->execution->allocator, runner);
 }
 
 static bool build_graph(stitch__runner *runner, bool has_priorities) {
   if (!stitch__nodes_init(&runner->nodes, &runner->outcome)) return false;
   if (!runner->has_helpers && !has_priorities) return true;
-  if (!stitch__levels_init(&runner->levels, &runner->work->graph, runner->work->allocator) ||
+  if (!stitch__levels_init(&runner->levels, &runner->execution->graph,
+                           runner->execution->allocator) ||
       !stitch__dispatcher_init(&runner->dispatcher, runner->pool, &runner->nodes, &runner->levels,
                                has_priorities))
     return false;
   if (!has_priorities || !runner->levels.branches) return true;
-  runner->by_priority = STITCH__NEW(runner->work->allocator, uint32_t, runner->nodes.count);
+  runner->by_priority = STITCH__NEW(runner->execution->allocator, uint32_t, runner->nodes.count);
   if (!runner->by_priority) return false;
   stitch__dispatcher_prepare(&runner->dispatcher);
   stitch__dispatcher_list(&runner->dispatcher, runner->by_priority);
@@ -70,13 +71,13 @@ static bool build_graph(stitch__runner *runner, bool has_priorities) {
 }
 
 stitch_status stitch__cpu_build(stitch__runner *runner, stitch_error *error) {
-  stitch__work *work = runner->work;
+  stitch__execution *execution = runner->execution;
   bool has_priorities = false;
-  work->stats.graphs = 1;
-  work->stats.nodes = 0;
-  for (uint32_t site = 0; site < work->site_count; site++) {
-    work->stats.nodes += work->sites[site].command_count;
-    has_priorities |= work->sites[site].priority != work->sites[0].priority;
+  execution->stats.graphs = 1;
+  execution->stats.nodes = 0;
+  for (uint32_t site = 0; site < execution->site_count; site++) {
+    execution->stats.nodes += execution->sites[site].command_count;
+    has_priorities |= execution->sites[site].priority != execution->sites[0].priority;
   }
   free_graph(runner);
   runner->governor = (stitch__governor){0};
@@ -130,7 +131,7 @@ static void run_governed(stitch__runner *runner) {
 stitch_status stitch__cpu_launch(stitch__runner *runner, void *stream, stitch_error *error) {
   (void)stream;
   bool can_overlap = runner->has_helpers && (runner->levels.branches || runner->nodes.tiled_count);
-  if (runner->work->eager) {
+  if (runner->execution->eager) {
     stitch__eager_run(&runner->eager);
   } else if (!can_overlap) {
     run_alone(runner);

@@ -10,7 +10,7 @@ typedef struct stitch__cpu_device {
   stitch__pool *pool;
 } stitch__cpu_device;
 
-stitch_status stitch__cpu_open_runner(stitch__work *work, stitch__runner **out_runner,
+stitch_status stitch__cpu_open_runner(stitch__execution *execution, stitch__runner **out_runner,
                                       stitch_error *error);
 void stitch__cpu_close_runner(stitch__runner *runner);
 stitch_status stitch__cpu_build(stitch__runner *runner, stitch_error *error);

@@ -5,7 +5,7 @@
 static void destroy_child(stitch__object *object) {
   stitch__child *child = (stitch__child *)object;
   if (child->graph) child->runner->gpu->driver.GraphDestroy(child->graph);
-  stitch__free(child->runner->work->allocator, child);
+  stitch__free(child->runner->execution->allocator, child);
 }
 
 static stitch_status blame_trait(stitch__gpu *gpu, CUresult ended, stitch_status executed,
@@ -64,9 +64,9 @@ static stitch_status capture(stitch__runner *runner, const stitch__site *site, C
 
 stitch_status stitch__cuda_record_fallback(stitch__runner *runner, uint32_t index,
                                            stitch__recorder *recorder, stitch_error *error) {
-  const stitch__site *site = &runner->work->sites[index];
+  const stitch__site *site = &runner->execution->sites[index];
   if (site->entry == STITCH_ENTRY_HOST) return stitch__host_record(runner, index, recorder, error);
-  stitch__child *child = STITCH__NEW(runner->work->allocator, stitch__child, 1);
+  stitch__child *child = STITCH__NEW(runner->execution->allocator, stitch__child, 1);
   if (!child) return STITCH__NO_MEMORY(error);
   *child = (stitch__child){{1, destroy_child}, runner};
   stitch_status status = capture(runner, site, &child->graph, error);

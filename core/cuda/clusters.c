@@ -53,11 +53,11 @@ static bool survey_graph(survey *s, CUgraph graph) {
   size_t count = 0;
   if (driver->GraphGetNodes(graph, NULL, &count)) return false;
   if (!count) return true;
-  CUgraphNode *nodes = STITCH__NEW(s->runner->work->allocator, CUgraphNode, count);
+  CUgraphNode *nodes = STITCH__NEW(s->runner->execution->allocator, CUgraphNode, count);
   bool is_read = nodes && !driver->GraphGetNodes(graph, nodes, &count);
   for (size_t i = 0; is_read && i < count; i++)
     is_read = survey_node(s, nodes[i]);
-  stitch__free(s->runner->work->allocator, nodes);
+  stitch__free(s->runner->execution->allocator, nodes);
   return is_read;
 }
 

@@ -74,8 +74,8 @@ static stitch_status find_function(stitch__attachment *attachment, const stitch_
     if (!strcmp((*out_function)->name, kernel->name)) return STITCH_OK;
   function made = {kernel->name, .next = module->functions};
   STITCH__TRY(load_function((stitch__gpu *)attachment->device, module, &made, error));
-  made.name = stitch__arena_string(&module->arena, kernel->name);
-  *out_function = stitch__arena_copy(&module->arena, &made, 1, sizeof made);
+  made.name = stitch__region_string(&module->region, kernel->name);
+  *out_function = stitch__region_copy(&module->region, &made, 1, sizeof made);
   if (!made.name || !*out_function) return STITCH__NO_MEMORY(error);
   module->functions = *out_function;
   return STITCH_OK;

@@ -9,12 +9,12 @@ static bool wants_slot(const stitch__site *site) {
 }
 
 stitch_status stitch__failures_open(stitch__runner *runner, stitch_error *error) {
-  const stitch__work *work = runner->work;
+  const stitch__execution *execution = runner->execution;
   size_t count = 0;
-  for (size_t i = 0; i < work->site_count; i++)
-    count += wants_slot(&work->sites[i]);
+  for (size_t i = 0; i < execution->site_count; i++)
+    count += wants_slot(&execution->sites[i]);
   if (!count) return STITCH_OK;
-  runner->slot_sites = STITCH__NEW(work->allocator, uint32_t, count);
+  runner->slot_sites = STITCH__NEW(execution->allocator, uint32_t, count);
   if (!runner->slot_sites) return STITCH__NO_MEMORY(error);
   void *memory;
   STITCH__TRY(STITCH__CU(runner->gpu, error, MemHostAlloc, &memory,
@@ -22,9 +22,9 @@ stitch_status stitch__failures_open(stitch__runner *runner, stitch_error *error)
   runner->slots = memset(memory, 0, count * sizeof(stitch_error_slot));
   CUdeviceptr on_device;
   STITCH__TRY(STITCH__CU(runner->gpu, error, MemHostGetDevicePointer, &on_device, memory, 0));
-  for (uint32_t i = 0; i < work->site_count; i++) {
-    if (!wants_slot(&work->sites[i])) continue;
-    work->sites[i].error_slot = (stitch_error_slot *)(uintptr_t)on_device + runner->slot_count;
+  for (uint32_t i = 0; i < execution->site_count; i++) {
+    if (!wants_slot(&execution->sites[i])) continue;
+    execution->sites[i].error_slot = (stitch_error_slot *)(uintptr_t)on_device + runner->slot_count;
     runner->slot_sites[runner->slot_count++] = i;
   }
   return STITCH_OK;
@@ -32,7 +32,7 @@ stitch_status stitch__failures_open(stitch__runner *runner, stitch_error *error)
 
 void stitch__failures_close(stitch__runner *runner) {
   if (runner->slots) runner->gpu->driver.MemFreeHost((void *)runner->slots);
-  stitch__free(runner->work->allocator, runner->slot_sites);
+  stitch__free(runner->execution->allocator, runner->slot_sites);
 }
 
 void stitch__failures_note(stitch__runner *runner, uint32_t site, stitch_status status,
@@ -59,8 +59,8 @@ static void drain_slots(stitch__runner *runner) {
     if (!slot->failed) continue;
     stitch_error told;
     stitch__set_message(&told, "%s (got %" PRId64 ", the limit is %" PRId64 ")",
-                        runner->work->sites[runner->slot_sites[i]].impl->kernel_error, slot->value,
-                        slot->limit);
+                        runner->execution->sites[runner->slot_sites[i]].impl->kernel_error,
+                        slot->value, slot->limit);
     stitch__failures_note(runner, runner->slot_sites[i], STITCH_OUT_OF_RANGE, &told);
     slot->failed = 0;
   }
@@ -73,7 +73,7 @@ stitch_status stitch__failures_report(stitch__runner *runner, stitch_error *erro
   if (runner->failed_site != STITCH__NONE) {
     status = runner->failed_status;
     *error = runner->failure;
-    stitch__blame_site(runner->work, runner->failed_site, error);
+    stitch__blame_site(runner->execution, runner->failed_site, error);
     runner->failed_site = STITCH__NONE;
   }
   stitch__lock_release(&runner->failure_lock);

@@ -4,7 +4,7 @@
 static void destroy_graphs(stitch__object *object) {
   stitch__graphs *graphs = (stitch__graphs *)object;
   const stitch__driver *driver = &graphs->runner->gpu->driver;
-  const stitch_allocator *allocator = graphs->runner->work->allocator;
+  const stitch_allocator *allocator = graphs->runner->execution->allocator;
   for (size_t i = 0; i < graphs->segments.count; i++) {
     if (graphs->segments.items[i].exec) driver->GraphExecDestroy(graphs->segments.items[i].exec);
     if (graphs->segments.items[i].source) driver->GraphDestroy(graphs->segments.items[i].source);
@@ -48,17 +48,18 @@ static stitch_status set_enabled(stitch__graphs *graphs, stitch__cuda_node *node
   return STITCH_OK;
 }
 
-static stitch_status instantiate(stitch__graphs *graphs, const stitch__target *target,
+static stitch_status instantiate(stitch__graphs *graphs, const stitch__destination *target,
                                  uint32_t first_site, stitch_error *error) {
-  const stitch__work *work = graphs->runner->work;
+  const stitch__execution *execution = graphs->runner->execution;
   uint32_t number = (uint32_t)graphs->segments.count - 1;
   stitch__segment *segment = &graphs->segments.items[number];
   STITCH__TRY(STITCH__CU(
       graphs->runner->gpu, error, GraphInstantiateWithFlags, &segment->exec, segment->source,
       target->has_priorities ? CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY : 0));
-  const uint32_t *site_start = work->graph.site_start;
+  const uint32_t *site_start = execution->graph.site_start;
   for (uint32_t i = site_start[first_site]; i < site_start[segment->end]; i++) {
-    const stitch__command *command = stitch__node_command(work->sites, work->graph.nodes[i]);
+    const stitch__command *command =
+        stitch__node_command(execution->sites, execution->graph.nodes[i]);
     if (!command) continue;
     graphs->nodes[i] = new_node(target->handles[i], command, number);
     STITCH__TRY(set_enabled(graphs, &graphs->nodes[i], command->enabled, error));
@@ -66,10 +67,10 @@ static stitch_status instantiate(stitch__graphs *graphs, const stitch__target *t
   return STITCH_OK;
 }
 
-static stitch_status add_segment(stitch__graphs *graphs, stitch__target *target,
+static stitch_status add_segment(stitch__graphs *graphs, stitch__destination *target,
                                  uint32_t first_site, uint32_t end_site, stitch_error *error) {
   stitch__runner *runner = graphs->runner;
-  if (!STITCH__PUSH(runner->work->allocator, &graphs->segments, (stitch__segment){end_site}))
+  if (!STITCH__PUSH(runner->execution->allocator, &graphs->segments, (stitch__segment){end_site}))
     return STITCH__NO_MEMORY(error);
   stitch__segment *segment = &graphs->segments.items[graphs->segments.count - 1];
   STITCH__TRY(STITCH__CU(runner->gpu, error, GraphCreate, &segment->source, 0));
@@ -80,33 +81,34 @@ static stitch_status add_segment(stitch__graphs *graphs, stitch__target *target,
                                            : STITCH_OK;
 }
 
-static stitch_status build_graphs(stitch__graphs *graphs, stitch__target *target,
+static stitch_status build_graphs(stitch__graphs *graphs, stitch__destination *target,
                                   stitch_error *error) {
-  stitch__work *work = graphs->runner->work;
-  graphs->nodes = STITCH__NEW(work->allocator, stitch__cuda_node, work->graph.count);
+  stitch__execution *execution = graphs->runner->execution;
+  graphs->nodes = STITCH__NEW(execution->allocator, stitch__cuda_node, execution->graph.count);
   if (!graphs->nodes || !target->handles) return STITCH__NO_MEMORY(error);
-  graphs->node_count = work->graph.count;
-  for (uint32_t first = 0, end = 0; end <= work->site_count; end++) {
-    if (end < work->site_count && work->sites[end].entry != STITCH_ENTRY_SPLIT) continue;
+  graphs->node_count = execution->graph.count;
+  for (uint32_t first = 0, end = 0; end <= execution->site_count; end++) {
+    if (end < execution->site_count && execution->sites[end].entry != STITCH_ENTRY_SPLIT) continue;
     STITCH__TRY(add_segment(graphs, target, first, end, error));
     first = end + 1;
   }
-  work->stats.nodes = target->node_count;
-  work->stats.child_graphs = target->child_count;
-  work->stats.graphs = 0;
+  execution->stats.nodes = target->node_count;
+  execution->stats.child_graphs = target->child_count;
+  execution->stats.graphs = 0;
   for (size_t i = 0; i < graphs->segments.count; i++)
-    work->stats.graphs += graphs->segments.items[i].exec != NULL;
+    execution->stats.graphs += graphs->segments.items[i].exec != NULL;
   return STITCH_OK;
 }
 
 stitch_status stitch__cuda_build(stitch__runner *runner, stitch_error *error) {
-  const stitch__work *work = runner->work;
-  stitch__graphs *graphs = STITCH__NEW(work->allocator, stitch__graphs, 1);
+  const stitch__execution *execution = runner->execution;
+  stitch__graphs *graphs = STITCH__NEW(execution->allocator, stitch__graphs, 1);
   if (!graphs) return STITCH__NO_MEMORY(error);
   *graphs = (stitch__graphs){{1, destroy_graphs}, runner};
-  stitch__target target = {.handles = STITCH__NEW(work->allocator, CUgraphNode, work->graph.count)};
+  stitch__destination target = {
+      .handles = STITCH__NEW(execution->allocator, CUgraphNode, execution->graph.count)};
   stitch_status status = build_graphs(graphs, &target, error);
-  stitch__free(work->allocator, target.handles);
+  stitch__free(execution->allocator, target.handles);
   if (status != STITCH_OK) {
     stitch__object_release((stitch__object *)graphs);
     return status;
@@ -134,10 +136,11 @@ static stitch_status patch_node(stitch__runner *runner, stitch__cuda_node *node,
 }
 
 stitch_status stitch__cuda_patch(stitch__runner *runner, uint32_t index, stitch_error *error) {
-  const stitch__graph *graph = &runner->work->graph;
+  const stitch__graph *graph = &runner->execution->graph;
   stitch__cuda_node *nodes = runner->graphs->nodes;
   for (uint32_t i = graph->site_start[index]; i < graph->site_start[index + 1]; i++) {
-    const stitch__command *command = stitch__node_command(runner->work->sites, graph->nodes[i]);
+    const stitch__command *command =
+        stitch__node_command(runner->execution->sites, graph->nodes[i]);
     if (!command || !command->changed) continue;
     if (nodes[i].clusters != clusters_of(command) || nodes[i].clusters == STITCH__UNKNOWN_CLUSTERS)
       return STITCH__FAIL(error, STITCH__REFUSED,

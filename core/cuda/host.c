@@ -20,7 +20,7 @@ typedef struct snapshot {
   uint32_t index;
   uint64_t form;
   staging *staging;
-  stitch__arena arena;
+  stitch__region region;
   stitch__site site; /* what hooks are told: tensors and scratch lie in the staging buffer */
 } snapshot;
 
@@ -28,22 +28,22 @@ void CUDA_CB stitch__host_run(void *argument) {
   const snapshot *taken = argument;
   stitch_call call = stitch__site_call(&taken->site);
   stitch_error error;
-  stitch_status status =
-      stitch__deferred_run(&taken->runner->work->sites[taken->index], taken->form, &call, &error);
+  stitch_status status = stitch__deferred_run(&taken->runner->execution->sites[taken->index],
+                                              taken->form, &call, &error);
   if (status != STITCH_OK) stitch__failures_note(taken->runner, taken->index, status, &error);
 }
 
 static void destroy_staging(stitch__object *object) {
   staging *buffer = (staging *)object;
   if (buffer->memory) buffer->runner->gpu->driver.MemFreeHost(buffer->memory);
-  stitch__free(buffer->runner->work->allocator, buffer);
+  stitch__free(buffer->runner->execution->allocator, buffer);
 }
 
 static void destroy_snapshot(stitch__object *object) {
   snapshot *taken = (snapshot *)object;
-  const stitch_allocator *allocator = taken->runner->work->allocator;
+  const stitch_allocator *allocator = taken->runner->execution->allocator;
   stitch__object_release((stitch__object *)taken->staging);
-  stitch__arena_free(&taken->arena);
+  stitch__region_free(&taken->region);
   stitch__free(allocator, taken);
 }
 
@@ -55,7 +55,7 @@ static size_t tensor_count(const stitch__site *site) {
  * disabled copy needs a byte to point to. */
 static size_t room_for(const stitch__runner *runner, const stitch__site *site, size_t i) {
   stitch_type bound =
-      stitch__value_type(&runner->work->program->values.items[site->call->values[i]]);
+      stitch__value_type(&runner->execution->program->values.items[site->call->values[i]]);
   size_t bytes = STITCH__MAX(stitch__type_bytes(&bound), stitch_bytes(site->tensors[i]));
   return stitch__align_up(STITCH__MAX(bytes, (size_t)1), STITCH__BUFFER_ALIGNMENT);
 }
@@ -72,15 +72,15 @@ static stitch_status find_staging(snapshot *taken, const stitch__site *site, sti
     stitch__ref(&taken->staging->object.refs);
     return STITCH_OK;
   }
-  taken->staging = STITCH__NEW(runner->work->allocator, staging, 1);
+  taken->staging = STITCH__NEW(runner->execution->allocator, staging, 1);
   if (!taken->staging) return STITCH__NO_MEMORY(error);
   *taken->staging = (staging){{1, destroy_staging}, runner, NULL, bytes};
   return STITCH__CU(runner->gpu, error, MemHostAlloc, &taken->staging->memory, bytes, 0);
 }
 
 static DLTensor *stage_tensor(snapshot *taken, const DLTensor *on_device, void *data) {
-  DLTensor *tensor = STITCH__ARENA_NEW(&taken->arena, DLTensor, 1);
-  int64_t *sizes = STITCH__ARENA_NEW(&taken->arena, int64_t, 2 * (size_t)on_device->ndim);
+  DLTensor *tensor = STITCH__REGION_NEW(&taken->region, DLTensor, 1);
+  int64_t *sizes = STITCH__REGION_NEW(&taken->region, int64_t, 2 * (size_t)on_device->ndim);
   if (!tensor || !sizes) return NULL;
   *tensor = (DLTensor){data, {kDLCPU, 0}, .shape = sizes, .strides = sizes + on_device->ndim};
   stitch_type type = stitch_type_of(on_device);
@@ -92,8 +92,8 @@ static bool stage_site(snapshot *taken, const stitch__site *site) {
   stitch__site *copy = &taken->site;
   *copy = (stitch__site){site->call, .attachment = site->attachment, .state = site->state,
                          .scratch_bytes = site->scratch_bytes};
-  copy->tensors = STITCH__ARENA_NEW(&taken->arena, const DLTensor *, tensor_count(site));
-  copy->attrs = stitch__snapshot_attrs(site->call, site->attrs, &taken->arena);
+  copy->tensors = STITCH__REGION_NEW(&taken->region, const DLTensor *, tensor_count(site));
+  copy->attrs = stitch__snapshot_attrs(site->call, site->attrs, &taken->region);
   if (!copy->tensors || !copy->attrs) return false;
   uintptr_t next = stitch__align_up((uintptr_t)taken->staging->memory, STITCH__BUFFER_ALIGNMENT);
   for (size_t i = 0; i < tensor_count(site); i++) {
@@ -136,12 +136,12 @@ static stitch_status take(snapshot *taken, const stitch__site *site, stitch__rec
 
 stitch_status stitch__host_record(stitch__runner *runner, uint32_t index,
                                   stitch__recorder *recorder, stitch_error *error) {
-  stitch__site *site = &runner->work->sites[index];
-  const stitch_allocator *allocator = runner->work->allocator;
+  stitch__site *site = &runner->execution->sites[index];
+  const stitch_allocator *allocator = runner->execution->allocator;
   uint64_t form = stitch__deferred_new_form(site, allocator);
   snapshot *taken = form ? STITCH__NEW(allocator, snapshot, 1) : NULL;
   if (!taken) return STITCH__NO_MEMORY(error);
-  *taken = (snapshot){{1, destroy_snapshot}, runner, index, form, .arena = {allocator}};
+  *taken = (snapshot){{1, destroy_snapshot}, runner, index, form, .region = {allocator}};
   stitch_status status = take(taken, site, recorder, error);
   stitch__object_release(&taken->object);
   return status;

@@ -56,12 +56,12 @@ static bool hold(pin *made, stitch__object *object) {
   return true;
 }
 
-static bool hold_all(pin *made, const stitch__work *work) {
-  bool held = hold(made, work->owner) && hold(made, work->arena);
-  for (size_t i = 0; i < work->site_count; i++) {
-    held = held && hold(made, work->sites[i].resources);
-    for (size_t j = 0; j < work->sites[i].command_count; j++)
-      held = held && hold(made, stitch__command_object(&work->sites[i].commands[j]));
+static bool hold_all(pin *made, const stitch__execution *execution) {
+  bool held = hold(made, execution->owner) && hold(made, execution->arena);
+  for (size_t i = 0; i < execution->site_count; i++) {
+    held = held && hold(made, execution->sites[i].resources);
+    for (size_t j = 0; j < execution->sites[i].command_count; j++)
+      held = held && hold(made, stitch__command_object(&execution->sites[i].commands[j]));
   }
   return held;
 }
@@ -72,7 +72,7 @@ static stitch_status pin_to(stitch__runner *runner, CUgraph hosts, stitch_error 
   if (!made) return STITCH__NO_MEMORY(error);
   made->gpu = gpu;
   CUuserObject object;
-  stitch_status status = hold_all(made, runner->work)
+  stitch_status status = hold_all(made, runner->execution)
                              ? STITCH__CU(gpu, error, UserObjectCreate, &object, made,
                                           mark_finished, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC)
                              : STITCH__NO_MEMORY(error);
@@ -116,22 +116,22 @@ static stitch_status append_child(stitch__runner *runner, CUstream stream, CUgra
 }
 
 static stitch_status check_is_one_graph(const stitch__runner *runner, stitch_error *error) {
-  if (runner->work->eager)
+  if (runner->execution->eager)
     return STITCH__FAIL(error, STITCH_UNSUPPORTED,
                         "an eager executable cannot join a stream's capture");
   if (runner->graphs->segments.count == 1) return STITCH_OK;
   stitch__set_message(
       error,
       "it is not capturable and splits the graph, so the program cannot join a stream's capture");
-  stitch__blame_site(runner->work, runner->graphs->segments.items[0].end, error);
+  stitch__blame_site(runner->execution, runner->graphs->segments.items[0].end, error);
   return STITCH_UNSUPPORTED;
 }
 
-static stitch_status take_snapshot(stitch__runner *runner, stitch__target *target,
+static stitch_status take_snapshot(stitch__runner *runner, stitch__destination *target,
                                    stitch_error *error) {
   if (!target->handles) return STITCH__NO_MEMORY(error);
   STITCH__TRY(STITCH__CU(runner->gpu, error, GraphCreate, &target->graph, 0));
-  STITCH__TRY(stitch__cuda_emit(runner, target, 0, runner->work->site_count, error));
+  STITCH__TRY(stitch__cuda_emit(runner, target, 0, runner->execution->site_count, error));
   if (target->node_count) return STITCH_OK;
   CUgraphNode node; /* an empty child graph has crashed drivers */
   return STITCH__CU(runner->gpu, error, GraphAddEmptyNode, &node, target->graph, NULL, 0);
@@ -139,13 +139,14 @@ static stitch_status take_snapshot(stitch__runner *runner, stitch__target *targe
 
 stitch_status stitch__cuda_join_capture(stitch__runner *runner, CUstream stream,
                                         stitch_error *error) {
-  const stitch__work *work = runner->work;
+  const stitch__execution *execution = runner->execution;
   STITCH__TRY(check_is_one_graph(runner, error));
-  stitch__target snapshot = {
-      .handles = STITCH__NEW(work->allocator, CUgraphNode, work->graph.count), .is_final = true};
+  stitch__destination snapshot = {
+      .handles = STITCH__NEW(execution->allocator, CUgraphNode, execution->graph.count),
+      .is_final = true};
   stitch_status status = take_snapshot(runner, &snapshot, error);
   if (status == STITCH_OK) status = append_child(runner, stream, snapshot.graph, error);
   if (snapshot.graph) runner->gpu->driver.GraphDestroy(snapshot.graph);
-  stitch__free(work->allocator, snapshot.handles);
+  stitch__free(execution->allocator, snapshot.handles);
   return status;
 }

@@ -36,7 +36,7 @@ static stitch__module *search(const code *loaded, stitch__image image, size_t *o
 static void unload(stitch__module *module) {
   const stitch__gpu *gpu = (stitch__gpu *)module->attachment->device;
   if (module->handle) gpu->driver.ModuleUnload(module->handle);
-  stitch__arena_free(&module->arena);
+  stitch__region_free(&module->region);
   stitch__free(&gpu->base.allocator, (void *)module->image.bytes);
   stitch__free(&gpu->base.allocator, module);
 }
@@ -90,7 +90,7 @@ static stitch_status load(stitch__attachment *attachment, stitch__image image,
   if (!module) return STITCH__NO_MEMORY(error);
   void *copy = stitch__allocate_aligned(allocator, image.size, 16);
   *module =
-      (stitch__module){{1, destroy_module}, attachment, {copy, image.size}, .arena = {allocator}};
+      (stitch__module){{1, destroy_module}, attachment, {copy, image.size}, .region = {allocator}};
   CUmodule handle = NULL;
   if (copy) memcpy(copy, image.bytes, image.size);
   stitch_status status = copy ? stitch__module_check(gpu, gpu->driver.ModuleLoadData(&handle, copy),

@@ -12,8 +12,8 @@ typedef struct stitch__module {
   stitch__image image; /* a copy */
   CUmodule handle;
   bool is_embedded; /* so the attachment keeps it for later executables */
-  stitch__arena arena;
-  struct stitch__function *functions; /* those that were asked for, in the arena */
+  stitch__region region;
+  struct stitch__function *functions; /* those that were asked for, in the region */
 } stitch__module;
 
 /* Loads the image if need be, under the device's lock. Gives a reference, unless it is embedded. */

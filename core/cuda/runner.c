@@ -44,7 +44,8 @@ static stitch_status poll_event(stitch__runner *runner, CUevent event, uint64_t 
 }
 
 static bool defer_release(stitch__runner *runner, stitch__object *object, uint64_t launch) {
-  return STITCH__PUSH(runner->work->allocator, &runner->retired, (stitch__retired){object, launch});
+  return STITCH__PUSH(runner->execution->allocator, &runner->retired,
+                      (stitch__retired){object, launch});
 }
 
 void stitch__cuda_retire(stitch__runner *runner, stitch__object *object) {
@@ -66,15 +67,16 @@ void stitch__cuda_close_runner(stitch__runner *runner) {
   if (runner->last) driver->EventDestroy(runner->last);
   if (runner->fence) driver->EventDestroy(runner->fence);
   stitch__failures_close(runner);
-  stitch__free(runner->work->allocator, runner->retired.items);
-  stitch__free(runner->work->allocator, runner);
+  stitch__free(runner->execution->allocator, runner->retired.items);
+  stitch__free(runner->execution->allocator, runner);
 }
 
-stitch_status stitch__cuda_open_runner(stitch__work *work, stitch__runner **out_runner,
+stitch_status stitch__cuda_open_runner(stitch__execution *execution, stitch__runner **out_runner,
                                        stitch_error *error) {
-  stitch__runner *runner = STITCH__NEW(work->allocator, stitch__runner, 1);
+  stitch__runner *runner = STITCH__NEW(execution->allocator, stitch__runner, 1);
   if (!runner) return STITCH__NO_MEMORY(error);
-  *runner = (stitch__runner){work, (stitch__gpu *)work->device, .failed_site = STITCH__NONE};
+  *runner =
+      (stitch__runner){execution, (stitch__gpu *)execution->device, .failed_site = STITCH__NONE};
   stitch_status status =
       STITCH__CU(runner->gpu, error, EventCreate, &runner->last, CU_EVENT_DISABLE_TIMING);
   if (status == STITCH_OK)
@@ -116,32 +118,33 @@ static stitch_status execute_on(const stitch__site *site, CUstream stream, stitc
 
 static stitch_status run_eagerly(stitch__runner *runner, uint32_t index, CUstream stream,
                                  stitch_error *error) {
-  const stitch__site *site = &runner->work->sites[index];
-  if (runner->work->trace) nvtxRangePushA(site->call ? site->call->handler_name : "stitch copy");
+  const stitch__site *site = &runner->execution->sites[index];
+  if (runner->execution->trace)
+    nvtxRangePushA(site->call ? site->call->handler_name : "stitch copy");
   stitch_status status = site->entry == STITCH_ENTRY_SPLIT
                              ? execute_on(site, stream, error)
                              : issue_commands(runner, site, stream, error);
-  if (runner->work->trace) nvtxRangePop();
-  if (status != STITCH_OK) stitch__blame_site(runner->work, index, error);
+  if (runner->execution->trace) nvtxRangePop();
+  if (status != STITCH_OK) stitch__blame_site(runner->execution, index, error);
   return status;
 }
 
 static stitch_status launch_graph(stitch__runner *runner, CUgraphExec exec, CUstream stream,
                                   stitch_error *error) {
-  if (runner->work->trace) nvtxRangePushA("stitch graph");
+  if (runner->execution->trace) nvtxRangePushA("stitch graph");
   stitch_status status = STITCH__CU(runner->gpu, error, GraphLaunch, exec, stream);
-  if (runner->work->trace) nvtxRangePop();
+  if (runner->execution->trace) nvtxRangePop();
   return status;
 }
 
 static stitch_status enqueue(stitch__runner *runner, CUstream stream, stitch_error *error) {
-  const stitch__work *work = runner->work;
-  for (uint32_t i = 0; work->eager && i < work->site_count; i++)
+  const stitch__execution *execution = runner->execution;
+  for (uint32_t i = 0; execution->eager && i < execution->site_count; i++)
     STITCH__TRY(run_eagerly(runner, i, stream, error));
-  for (size_t i = 0; !work->eager && i < runner->graphs->segments.count; i++) {
+  for (size_t i = 0; !execution->eager && i < runner->graphs->segments.count; i++) {
     const stitch__segment *segment = &runner->graphs->segments.items[i];
     if (segment->exec) STITCH__TRY(launch_graph(runner, segment->exec, stream, error));
-    if (segment->end < work->site_count)
+    if (segment->end < execution->site_count)
       STITCH__TRY(run_eagerly(runner, segment->end, stream, error));
   }
   return STITCH_OK;
@@ -189,7 +192,7 @@ static stitch_status settle_earlier_launches(stitch__runner *runner, CUstream st
 }
 
 static bool launches_one_graph(const stitch__runner *runner) {
-  return !runner->work->eager && runner->graphs->segments.count == 1 &&
+  return !runner->execution->eager && runner->graphs->segments.count == 1 &&
          runner->graphs->segments.items[0].exec;
 }
 

@@ -36,7 +36,7 @@ typedef struct stitch__retired {
 } stitch__retired;
 
 struct stitch__runner {
-  stitch__work *work;
+  stitch__execution *execution;
   stitch__gpu *gpu;
   stitch__graphs *graphs;
   CUdeviceptr placeholder; /* what disabled copies and fills point to */
@@ -61,7 +61,7 @@ struct stitch__runner {
 };
 
 /* The members of stitch__backend. */
-stitch_status stitch__cuda_open_runner(stitch__work *work, stitch__runner **out_runner,
+stitch_status stitch__cuda_open_runner(stitch__execution *execution, stitch__runner **out_runner,
                                        stitch_error *error);
 void stitch__cuda_close_runner(stitch__runner *runner);
 stitch_status stitch__cuda_build(stitch__runner *runner, stitch_error *error);
@@ -84,17 +84,17 @@ stitch_status stitch__node_issue(stitch__runner *runner, CUstream stream,
                                  const stitch__command *command, stitch_error *error);
 
 /* emit.c: a graph of the driver's that gets nodes of the command graph. */
-typedef struct stitch__target {
+typedef struct stitch__destination {
   CUgraph graph;
   CUgraphNode *handles; /* for each node: the driver's that ends when it has, or NULL for none */
   bool is_final;        /* it is never patched, so disabled commands need no nodes */
   bool has_priorities;
   uint64_t node_count, child_count;
-} stitch__target;
+} stitch__destination;
 
 /* No split lies among those sites. */
-stitch_status stitch__cuda_emit(stitch__runner *runner, stitch__target *target, uint32_t first_site,
-                                uint32_t end_site, stitch_error *error);
+stitch_status stitch__cuda_emit(stitch__runner *runner, stitch__destination *target,
+                                uint32_t first_site, uint32_t end_site, stitch_error *error);
 
 /* capture.c: the object of a STITCH__CHILD command. */
 typedef struct stitch__child {

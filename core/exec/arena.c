@@ -5,38 +5,39 @@
 
 typedef struct own_arena {
   stitch__object object;
-  const stitch__work *work;
+  const stitch__execution *execution;
   void *memory;
 } own_arena;
 
 static void destroy_own_arena(stitch__object *object) {
   own_arena *arena = (own_arena *)object;
-  stitch_device_free(arena->work->device, arena->memory);
-  stitch__free(arena->work->allocator, arena);
+  stitch_device_free(arena->execution->device, arena->memory);
+  stitch__free(arena->execution->allocator, arena);
 }
 
 static void retire_own_arena(stitch_executable *exe) {
-  const stitch__backend *backend = exe->work.device->backend;
-  if (exe->work.arena && backend->retire)
-    backend->retire(exe->runner, exe->work.arena);
+  const stitch__backend *backend = exe->execution.device->backend;
+  if (exe->execution.arena && backend->retire)
+    backend->retire(exe->runner, exe->execution.arena);
   else
-    stitch__object_release(exe->work.arena);
-  exe->work.arena = NULL;
+    stitch__object_release(exe->execution.arena);
+  exe->execution.arena = NULL;
   exe->own_arena_bytes = 0;
 }
 
 static stitch_status grow_own_arena(stitch_executable *exe, size_t bytes, stitch_error *error) {
-  own_arena *arena = STITCH__NEW(exe->work.allocator, own_arena, 1);
+  own_arena *arena = STITCH__NEW(exe->execution.allocator, own_arena, 1);
   if (!arena) return STITCH__NO_MEMORY(error);
-  *arena = (own_arena){{1, destroy_own_arena}, &exe->work};
-  stitch_status status = stitch_device_allocate(exe->work.device, bytes, &arena->memory, error);
+  *arena = (own_arena){{1, destroy_own_arena}, &exe->execution};
+  stitch_status status =
+      stitch_device_allocate(exe->execution.device, bytes, &arena->memory, error);
   if (status != STITCH_OK) {
     destroy_own_arena(&arena->object);
     stitch__prefix(error, "the arena");
     return status;
   }
   retire_own_arena(exe);
-  exe->work.arena = &arena->object;
+  exe->execution.arena = &arena->object;
   exe->own_arena_bytes = bytes;
   return STITCH_OK;
 }
@@ -52,7 +53,7 @@ static stitch_status find_arena(stitch_executable *exe, char **out_arena, stitch
     retire_own_arena(exe);
   else if (needed > exe->own_arena_bytes)
     STITCH__TRY(grow_own_arena(exe, needed, error));
-  *out_arena = exe->work.arena ? ((own_arena *)exe->work.arena)->memory : port->data;
+  *out_arena = exe->execution.arena ? ((own_arena *)exe->execution.arena)->memory : port->data;
   return STITCH_OK;
 }
 
@@ -63,7 +64,7 @@ void stitch__place_buffer(stitch_executable *exe, size_t buffer, void *address) 
     return;
   }
   uint32_t site = exe->lowered.call_ops[buffer - first_scratch];
-  exe->work.sites[site].scratch = address;
+  exe->execution.sites[site].scratch = address;
   stitch__worklist_add(&exe->stale_sites, site);
   exe->ready = false;
 }

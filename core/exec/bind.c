@@ -8,7 +8,7 @@
 static stitch_status check_device(const stitch_executable *exe, DLDevice theirs,
                                   stitch_error *error) {
   enum { CUDA_HOST = 3, CUDA_MANAGED = 13 }; /* both sides reach these two kinds of memory */
-  DLDevice ours = exe->work.device->info.device;
+  DLDevice ours = exe->execution.device->info.device;
   int kind = (int)theirs.device_type;
   if (kind == CUDA_HOST || kind == CUDA_MANAGED) return STITCH_OK;
   if (theirs.device_type == ours.device_type &&
@@ -75,7 +75,7 @@ static stitch_status check_strides(const stitch_executable *exe, const stitch__v
   bool accepted = is_input;
   STITCH__FOR_USERS(user, stitch__users_of(&exe->users.of_tensors, value->root)) {
     if (user->kind == STITCH__USED_BY_SITE)
-      accepted = accepted && site_takes_strides(&exe->work.sites[user->index], value->root);
+      accepted = accepted && site_takes_strides(&exe->execution.sites[user->index], value->root);
     else if (user->kind == STITCH__USED_BY_PORT || is_view_of(exe, user->index, value->root))
       accepted = false;
   }
@@ -180,7 +180,7 @@ static void spread_param(stitch_executable *exe, size_t index) {
   stitch__user_list users = stitch__users_of(&exe->users.of_params, index);
   stitch__touch(exe, users, false);
   STITCH__FOR_USERS(user, users) {
-    const stitch__site *site = &exe->work.sites[user->index];
+    const stitch__site *site = &exe->execution.sites[user->index];
     stitch_attr *own_attrs = (stitch_attr *)site->attrs; /* see stitch__resolve_attrs */
     for (size_t i = 0; i < site->call->attr_count; i++)
       if (site->call->attrs[i].type == STITCH_ATTR_PARAM &&

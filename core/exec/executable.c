@@ -13,7 +13,7 @@ stitch_status stitch__try_lock(stitch_executable *exe, stitch_error *error) {
 
 static void destroy(stitch__object *object) {
   stitch_executable *exe = (stitch_executable *)object;
-  stitch_device *device = exe->work.device;
+  stitch_device *device = exe->execution.device;
   stitch_program *program = exe->program;
   stitch__thread_state saved;
   bool entered = stitch__enter_to_release(device, &saved);
@@ -21,18 +21,18 @@ static void destroy(stitch__object *object) {
   if (exe->runner && device->backend->finish) /* again, in case the wait of the release failed */
     device->backend->finish(exe->runner, true, &finished, &exe->recorder.error);
   stitch__recorder_free(&exe->recorder);
-  for (size_t i = 0; i < exe->work.site_count; i++)
-    stitch__site_destroy(&exe->work.sites[i], program->allocator);
-  stitch__object_release(exe->work.arena);
+  for (size_t i = 0; i < exe->execution.site_count; i++)
+    stitch__site_destroy(&exe->execution.sites[i], program->allocator);
+  stitch__object_release(exe->execution.arena);
   if (exe->runner) device->backend->close_runner(exe->runner);
-  stitch__graph_free(&exe->work.graph, program->allocator);
+  stitch__graph_free(&exe->execution.graph, program->allocator);
   for (size_t i = 0; i < exe->attachments.count; i++)
     stitch__detach(exe->attachments.items[i]);
   stitch__free(program->allocator, exe->attachments.items);
   stitch__planning_release(exe->planning);
   stitch__planning_release(exe->first_planning);
   stitch__lowered_free(&exe->lowered);
-  stitch__arena_free(&exe->memory);
+  stitch__region_free(&exe->memory);
   stitch__free(program->allocator, exe);
   stitch_program_release(program);
   stitch__close_orphans(
@@ -44,17 +44,17 @@ static void destroy(stitch__object *object) {
 /* Everything starts stale but the stages, whose types at the bounds the program already has. */
 static bool make_state(stitch_executable *exe) {
   const stitch_program *program = exe->program;
-  stitch__arena *memory = &exe->memory;
+  stitch__region *memory = &exe->memory;
   size_t inputs = program->inputs.count, ports = inputs + program->outputs.count;
-  exe->ports = STITCH__ARENA_NEW(memory, stitch__port, ports + 1);
-  exe->dims = STITCH__ARENA_NEW(memory, int64_t, program->dims.count);
-  exe->params =
-      stitch__arena_copy(memory, program->params.items, program->params.count, sizeof *exe->params);
+  exe->ports = STITCH__REGION_NEW(memory, stitch__port, ports + 1);
+  exe->dims = STITCH__REGION_NEW(memory, int64_t, program->dims.count);
+  exe->params = stitch__region_copy(memory, program->params.items, program->params.count,
+                                    sizeof *exe->params);
   if (!exe->ports || !exe->dims || !exe->params ||
       !stitch__users_build(&exe->users, &exe->lowered, memory) ||
       !stitch__worklist_init(&exe->stale_stages, memory, exe->lowered.stages.count) ||
       !stitch__worklist_init(&exe->stale_ports, memory, ports + 1) ||
-      !stitch__worklist_init(&exe->stale_sites, memory, exe->work.site_count))
+      !stitch__worklist_init(&exe->stale_sites, memory, exe->execution.site_count))
     return false;
   for (size_t i = 0; i < program->dims.count; i++)
     exe->dims[i] = program->dims.items[i].bound;
@@ -62,33 +62,33 @@ static bool make_state(stitch_executable *exe) {
     exe->ports[i].written = i >= inputs || stitch__port_value(exe, i)->mutated;
   for (uint32_t i = 0; i < ports; i++)
     stitch__worklist_add(&exe->stale_ports, i);
-  for (uint32_t i = 0; i < exe->work.site_count; i++)
+  for (uint32_t i = 0; i < exe->execution.site_count; i++)
     stitch__worklist_add(&exe->stale_sites, i);
   return true;
 }
 
 static stitch_status instantiate_sites(stitch_executable *exe, stitch_error *error) {
-  for (uint32_t i = 0; i < exe->work.site_count; i++) {
-    stitch_status status = stitch__site_instantiate(&exe->work.sites[i], error);
-    if (status == STITCH_OK) status = stitch__site_measure_scratch(&exe->work.sites[i], error);
+  for (uint32_t i = 0; i < exe->execution.site_count; i++) {
+    stitch_status status = stitch__site_instantiate(&exe->execution.sites[i], error);
+    if (status == STITCH_OK) status = stitch__site_measure_scratch(&exe->execution.sites[i], error);
     if (status == STITCH_OK) continue;
-    stitch__blame_site(&exe->work, i, error);
+    stitch__blame_site(&exe->execution, i, error);
     return status;
   }
   return STITCH_OK;
 }
 
 static stitch_status set_up(stitch_executable *exe, stitch_error *error) {
-  bool for_cuda = exe->work.device->info.device.device_type == kDLCUDA;
+  bool for_cuda = exe->execution.device->info.device.device_type == kDLCUDA;
   STITCH__TRY(stitch__lower(exe->program, for_cuda, &exe->lowered, error));
   STITCH__TRY(stitch__make_sites(exe, error));
   if (!make_state(exe)) return STITCH__NO_MEMORY(error);
-  STITCH__TRY(exe->work.device->backend->open_runner(&exe->work, &exe->runner, error));
+  STITCH__TRY(exe->execution.device->backend->open_runner(&exe->execution, &exe->runner, error));
   STITCH__TRY(instantiate_sites(exe, error));
   if (!exe->first_planning) STITCH__TRY(stitch__plan_first(exe, error));
   exe->planning = exe->first_planning;
   stitch__ref(&exe->planning->refs);
-  exe->work.plan = &exe->planning->plan;
+  exe->execution.plan = &exe->planning->plan;
   return STITCH_OK;
 }
 
@@ -97,18 +97,18 @@ static stitch_status create(stitch_program *program, stitch_device *device,
                             stitch_executable **out_executable, stitch_error *error) {
   stitch_executable *exe = STITCH__NEW(program->allocator, stitch_executable, 1);
   if (!exe) return STITCH__NO_MEMORY(error);
-  *exe =
-      (stitch_executable){.object = {1, destroy},
-                          .busy = ATOMIC_FLAG_INIT,
-                          .work = {device, program->allocator, program, &exe->lowered,
-                                   .eager = options->flags & STITCH_EAGER, .trace = options->trace,
-                                   .trace_user = options->trace_user, .owner = &exe->object},
-                          .program = program,
-                          .flags = options->flags,
-                          .memory = {program->allocator},
-                          .lowered.arena = {program->allocator},
-                          .first_planning = planning,
-                          .needs_build = true};
+  *exe = (stitch_executable){
+      .object = {1, destroy},
+      .busy = ATOMIC_FLAG_INIT,
+      .execution = {device, program->allocator, program, &exe->lowered,
+                    .eager = options->flags & STITCH_EAGER, .trace = options->trace,
+                    .trace_user = options->trace_user, .owner = &exe->object},
+      .program = program,
+      .flags = options->flags,
+      .memory = {program->allocator},
+      .lowered.region = {program->allocator},
+      .first_planning = planning,
+      .needs_build = true};
   stitch__ref(&program->refs);
   stitch__ref(&device->refs);
   if (planning) stitch__ref(&planning->refs);
@@ -137,7 +137,7 @@ stitch_status stitch__executable_create(stitch_program *program, stitch_device *
   STITCH__TRY(stitch__program_freeze(program, error));
   stitch_status status = create(program, device, options, planning, out_executable, error);
   if (status == STITCH_OK)
-    (*out_executable)->work.stats.build_ns = stitch__now_ns() - start_ns;
+    (*out_executable)->execution.stats.build_ns = stitch__now_ns() - start_ns;
   else
     stitch__program_thaw(program);
   return status;
@@ -162,10 +162,10 @@ stitch_status stitch_executable_clone(stitch_executable *executable, stitch_exec
                                       stitch_error *error) {
   STITCH__REQUIRE(executable, error);
   STITCH__REQUIRE(out_clone, error);
-  const stitch__work *work = &executable->work;
-  stitch_executable_options options = {sizeof options, executable->flags, work->trace,
-                                       work->trace_user};
-  return stitch__executable_create(executable->program, work->device, &options,
+  const stitch__execution *execution = &executable->execution;
+  stitch_executable_options options = {sizeof options, executable->flags, execution->trace,
+                                       execution->trace_user};
+  return stitch__executable_create(executable->program, execution->device, &options,
                                    executable->first_planning, out_clone, error);
 }
 
@@ -181,7 +181,7 @@ stitch_status stitch_executable_explain(stitch_executable *executable, size_t ca
   STITCH__TRY(stitch__try_lock(executable, error));
   stitch_status status = stitch__check_index(executable->program, STITCH_PART_CALLS, call, error);
   if (status != STITCH_OK) return stitch__unlock(executable, status);
-  const stitch__site *site = &executable->work.sites[executable->lowered.call_ops[call]];
+  const stitch__site *site = &executable->execution.sites[executable->lowered.call_ops[call]];
   if (out_entry) *out_entry = site->entry;
   if (out_reason) *out_reason = stitch__reason_text(site->reason);
   return stitch__unlock(executable, STITCH_OK);
@@ -191,7 +191,7 @@ stitch_status stitch_executable_stats(stitch_executable *executable, stitch_stat
                                       stitch_error *error) {
   STITCH__REQUIRE(out_stats, error);
   STITCH__TRY(stitch__try_lock(executable, error));
-  stitch_stats stats = executable->work.stats;
+  stitch_stats stats = executable->execution.stats;
   stats.calls = executable->program->calls.count;
   stats.edges = executable->planning->edge_count;
   stats.arena_bytes = executable->planning->plan.arena_bytes;

@@ -23,11 +23,11 @@ typedef struct stitch__port {
 struct stitch_executable {
   stitch__object object; /* held by the host, and by its graphs that captured a launch */
   atomic_flag busy;
-  stitch__work work;
+  stitch__execution execution;
   stitch__runner *runner;
   stitch_program *program;
   uint64_t flags;
-  stitch__arena memory; /* all that is made once */
+  stitch__region memory; /* all that is made once */
   stitch__lowered lowered;
   stitch__planning *planning;
   stitch__planning *first_planning; /* for clones, which may be made while this one is busy */

@@ -9,7 +9,7 @@ typedef struct invocation {
   const DLTensor *const *operands, *const *results;
   stitch_program *program;
   stitch_executable *executable;
-  stitch__arena arena;
+  stitch__region region;
   stitch_error *error;
 } invocation;
 
@@ -21,8 +21,8 @@ static bool is_left_out(const DLTensor *tensor) {
 static stitch_status describe(invocation *in, const DLTensor *const *tensors, const char *role,
                               const char ***out_names, const char ***out_types) {
   size_t count = STITCH__LENGTH(tensors);
-  const char **names = *out_names = STITCH__ARENA_NEW(&in->arena, const char *, count + 1);
-  const char **types = *out_types = STITCH__ARENA_NEW(&in->arena, const char *, count + 1);
+  const char **names = *out_names = STITCH__REGION_NEW(&in->region, const char *, count + 1);
+  const char **types = *out_types = STITCH__REGION_NEW(&in->region, const char *, count + 1);
   if (!names || !types) return STITCH__NO_MEMORY(in->error);
   for (size_t i = 0; i < count; i++) {
     names[i] = types[i] = "";
@@ -35,8 +35,8 @@ static stitch_status describe(invocation *in, const DLTensor *const *tensors, co
       stitch__prefix(in->error, "%s %zu", role, i);
       return status;
     }
-    names[i] = stitch__arena_format(&in->arena, "%s %zu", role, i);
-    types[i] = stitch__arena_string(&in->arena, stitch__type_text(&type).text);
+    names[i] = stitch__region_format(&in->region, "%s %zu", role, i);
+    types[i] = stitch__region_string(&in->region, stitch__type_text(&type).text);
     if (!names[i] || !types[i]) return STITCH__NO_MEMORY(in->error);
   }
   return STITCH_OK;
@@ -84,11 +84,11 @@ stitch_status stitch_invoke(stitch_registry *registry, stitch_device *device, co
   const stitch_handler *found;
   STITCH__TRY(stitch_registry_find(registry, handler, &found, error));
   invocation in = {(const stitch__handler *)found, operands, results,
-                   .arena = {stitch__registry_allocator(registry)}, .error = error};
+                   .region = {stitch__registry_allocator(registry)}, .error = error};
   STITCH__TRY(stitch_program_create(registry, &in.program, error));
   stitch_status status = run(&in, device, attrs);
   stitch_executable_release(in.executable);
   stitch_program_release(in.program);
-  stitch__arena_free(&in.arena);
+  stitch__region_free(&in.region);
   return status;
 }

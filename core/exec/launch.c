@@ -6,11 +6,11 @@
 #include "record/entry.h"
 
 void stitch__request_build(stitch_executable *exe, uint32_t site, const char *reason) {
-  if (exe->needs_build || exe->work.eager) return;
+  if (exe->needs_build || exe->execution.eager) return;
   exe->needs_build = true;
   stitch_error told;
   stitch__set_message(&told, "%s", reason);
-  stitch__blame_site(&exe->work, site, &told);
+  stitch__blame_site(&exe->execution, site, &told);
   stitch__escape(exe->rebuild_reason, sizeof exe->rebuild_reason, told.message);
 }
 
@@ -24,14 +24,14 @@ static uint64_t take_changes(const stitch__site *site) {
 }
 
 static stitch_status patch_site(stitch_executable *exe, uint32_t index, stitch_error *error) {
-  const stitch__site *site = &exe->work.sites[index];
+  const stitch__site *site = &exe->execution.sites[index];
   bool changed = false;
   for (size_t i = 0; i < site->command_count; i++)
     changed |= site->commands[i].changed;
   if (!changed) return STITCH_OK;
-  stitch_status status = exe->work.device->backend->patch(exe->runner, index, error);
+  stitch_status status = exe->execution.device->backend->patch(exe->runner, index, error);
   if (status == STITCH_OK)
-    exe->work.stats.node_updates += take_changes(site);
+    exe->execution.stats.node_updates += take_changes(site);
   else
     stitch__request_build(exe, index, error->message);
   return status == STITCH__REFUSED ? STITCH_OK : status;
@@ -39,12 +39,12 @@ static stitch_status patch_site(stitch_executable *exe, uint32_t index, stitch_e
 
 static stitch_status refresh_site(stitch_executable *exe, uint32_t index, stitch_error *error) {
   const char *restructured = NULL;
-  STITCH__TRY(
-      stitch__site_refresh(&exe->work, exe->runner, index, &exe->recorder, &restructured, error));
+  STITCH__TRY(stitch__site_refresh(&exe->execution, exe->runner, index, &exe->recorder,
+                                   &restructured, error));
   if (restructured) stitch__request_build(exe, index, restructured);
   if (exe->recorder.at_bounds) return STITCH_OK;
   STITCH__TRY(stitch__check_strict(exe, index, error));
-  return exe->needs_build || exe->work.eager ? STITCH_OK : patch_site(exe, index, error);
+  return exe->needs_build || exe->execution.eager ? STITCH_OK : patch_site(exe, index, error);
 }
 
 static stitch_status refresh_sites(stitch_executable *exe, stitch_error *error) {
@@ -52,7 +52,7 @@ static stitch_status refresh_sites(stitch_executable *exe, stitch_error *error) 
     uint32_t index = stitch__worklist_first(&exe->stale_sites);
     stitch_status status = refresh_site(exe, index, error);
     if (status != STITCH_OK) {
-      stitch__blame_site(&exe->work, index, error);
+      stitch__blame_site(&exe->execution, index, error);
       return status;
     }
     stitch__worklist_remove(&exe->stale_sites, index);
@@ -61,7 +61,7 @@ static stitch_status refresh_sites(stitch_executable *exe, stitch_error *error) 
 }
 
 static void touch_all_sites(stitch_executable *exe) {
-  for (uint32_t i = 0; i < exe->work.site_count; i++)
+  for (uint32_t i = 0; i < exe->execution.site_count; i++)
     stitch__worklist_add(&exe->stale_sites, i);
 }
 
@@ -72,7 +72,7 @@ static stitch_status record_at_bounds(stitch_executable *exe, stitch_error *erro
   for (size_t i = 0; i < program->dims.count; i++)
     at_bounds &= exe->dims[i] == program->dims.items[i].bound;
   if (at_bounds) return STITCH_OK;
-  int64_t *sizes = STITCH__NEW(exe->work.allocator, int64_t, program->dims.count);
+  int64_t *sizes = STITCH__NEW(exe->execution.allocator, int64_t, program->dims.count);
   if (!sizes) return STITCH__NO_MEMORY(error);
   for (size_t i = 0; i < program->dims.count; i++) {
     sizes[i] = exe->dims[i];
@@ -85,7 +85,7 @@ static stitch_status record_at_bounds(stitch_executable *exe, stitch_error *erro
   exe->recorder.at_bounds = false;
   for (size_t i = 0; i < program->dims.count; i++)
     stitch__set_dim(exe, i, sizes[i]);
-  stitch__free(exe->work.allocator, sizes);
+  stitch__free(exe->execution.allocator, sizes);
   touch_all_sites(exe);
   return status;
 }
@@ -98,8 +98,8 @@ static stitch_status resolve_tensors(stitch_executable *exe, stitch_error *error
 }
 
 static void log_fallbacks(const stitch_executable *exe) {
-  for (uint32_t i = 0; i < exe->work.site_count; i++) {
-    const stitch__site *site = &exe->work.sites[i];
+  for (uint32_t i = 0; i < exe->execution.site_count; i++) {
+    const stitch__site *site = &exe->execution.sites[i];
     if (site->entry != STITCH_ENTRY_RECORDED)
       stitch__registry_log(exe->program->registry, "call %u (%s) is not recorded: %s",
                            exe->lowered.ops.items[i].origin, site->call->handler_name,
@@ -109,15 +109,15 @@ static void log_fallbacks(const stitch_executable *exe) {
 
 static stitch_status build(stitch_executable *exe, stitch_error *error) {
   if (exe->recorder.keeps_structure) return STITCH__REFUSE_REBUILD(error, exe->rebuild_reason);
-  stitch__work *work = &exe->work;
-  if (!stitch__graph_build(&work->graph, work->sites, work->site_count, work->plan,
-                           work->allocator))
+  stitch__execution *execution = &exe->execution;
+  if (!stitch__graph_build(&execution->graph, execution->sites, execution->site_count,
+                           execution->plan, execution->allocator))
     return STITCH__NO_MEMORY(error);
-  STITCH__TRY(exe->work.device->backend->build(exe->runner, error));
-  for (size_t i = 0; i < exe->work.site_count; i++)
-    take_changes(&exe->work.sites[i]);
+  STITCH__TRY(exe->execution.device->backend->build(exe->runner, error));
+  for (size_t i = 0; i < exe->execution.site_count; i++)
+    take_changes(&exe->execution.sites[i]);
   if (exe->built) {
-    exe->work.stats.rebuilds++;
+    exe->execution.stats.rebuilds++;
     stitch__registry_log(exe->program->registry, "rebuilt the graph: %s", exe->rebuild_reason);
   } else {
     log_fallbacks(exe);
@@ -135,15 +135,15 @@ static stitch_status prepare_first(stitch_executable *exe, stitch_error *error) 
   STITCH__TRY(resolve_tensors(exe, error));
   STITCH__TRY(refresh_sites(exe, error));
   STITCH__TRY(build(exe, error));
-  exe->work.stats.build_ns += stitch__now_ns() - start_ns;
+  exe->execution.stats.build_ns += stitch__now_ns() - start_ns;
   return STITCH_OK;
 }
 
 static stitch_status prepare_again(stitch_executable *exe, stitch_error *error) {
   STITCH__TRY(resolve_tensors(exe, error));
-  if (exe->work.eager) touch_all_sites(exe);
+  if (exe->execution.eager) touch_all_sites(exe);
   STITCH__TRY(refresh_sites(exe, error));
-  return exe->needs_build && !exe->work.eager ? build(exe, error) : STITCH_OK;
+  return exe->needs_build && !exe->execution.eager ? build(exe, error) : STITCH_OK;
 }
 
 /* What a public function does once it holds the executable and has entered its device. */
@@ -155,10 +155,10 @@ static inline stitch_status perform(stitch_executable *exe, action *act, void *a
   if (!error) error = &unwanted;
   STITCH__TRY(stitch__try_lock(exe, error));
   stitch__thread_state saved;
-  stitch_status status = stitch__device_enter(exe->work.device, &saved, error);
+  stitch_status status = stitch__device_enter(exe->execution.device, &saved, error);
   if (status == STITCH_OK) {
     status = act(exe, argument, error);
-    stitch__device_leave(exe->work.device, &saved);
+    stitch__device_leave(exe->execution.device, &saved);
   }
   return stitch__unlock(exe, status);
 }
@@ -166,24 +166,24 @@ static inline stitch_status perform(stitch_executable *exe, action *act, void *a
 static stitch_status prepare(stitch_executable *exe, void *unused, stitch_error *error) {
   (void)unused;
   if (exe->ready) return STITCH_OK;
-  STITCH__TRY(exe->built || exe->work.eager ? prepare_again(exe, error)
-                                            : prepare_first(exe, error));
-  exe->ready = !exe->work.eager;
+  STITCH__TRY(exe->built || exe->execution.eager ? prepare_again(exe, error)
+                                                 : prepare_first(exe, error));
+  exe->ready = !exe->execution.eager;
   return STITCH_OK;
 }
 
 static stitch_status launch(stitch_executable *exe, void *stream, stitch_error *error) {
   if (!exe->ready) STITCH__TRY(prepare(exe, NULL, error));
   STITCH__ASSERT(!exe->stale_sites.count && !exe->stale_ports.count);
-  STITCH__ASSERT(exe->work.eager || !exe->needs_build);
-  STITCH__TRY(exe->work.device->backend->launch(exe->runner, stream, error));
-  exe->work.stats.launches++;
+  STITCH__ASSERT(exe->execution.eager || !exe->needs_build);
+  STITCH__TRY(exe->execution.device->backend->launch(exe->runner, stream, error));
+  exe->execution.stats.launches++;
   return STITCH_OK;
 }
 
 /* With no place for the answer, it waits. */
 static stitch_status finish(stitch_executable *exe, void *out_finished, stitch_error *error) {
-  const stitch__backend *backend = exe->work.device->backend;
+  const stitch__backend *backend = exe->execution.device->backend;
   bool finished = true;
   stitch_status status =
       backend->finish ? backend->finish(exe->runner, !out_finished, &finished, error) : STITCH_OK;

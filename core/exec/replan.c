@@ -25,7 +25,7 @@ bool stitch__site_fits(const stitch_executable *exe, uint32_t index) {
       return false;
   }
   return op->kind != STITCH__OP_CALL ||
-         scratch_in_arena(&exe->work.sites[index]) <=
+         scratch_in_arena(&exe->execution.sites[index]) <=
              buffers[stitch__scratch_buffer(&exe->lowered, op->origin)].bytes;
 }
 
@@ -44,7 +44,7 @@ static void fit_buffers(const stitch_executable *exe, stitch__buffer *buffers) {
   for (size_t i = 0; i < exe->program->calls.count; i++) {
     stitch__buffer *scratch = &buffers[stitch__scratch_buffer(lowered, i)];
     scratch->bytes =
-        STITCH__MAX(scratch->bytes, scratch_in_arena(&exe->work.sites[lowered->call_ops[i]]));
+        STITCH__MAX(scratch->bytes, scratch_in_arena(&exe->execution.sites[lowered->call_ops[i]]));
     scratch->in_arena = scratch->bytes != 0;
   }
 }
@@ -56,7 +56,7 @@ stitch_status stitch__plan_first(stitch_executable *exe, stitch_error *error) {
 }
 
 static uint32_t first_misfit(const stitch_executable *exe) {
-  for (uint32_t i = 0; i < exe->work.site_count; i++)
+  for (uint32_t i = 0; i < exe->execution.site_count; i++)
     if (!stitch__site_fits(exe, i)) return i;
   return STITCH__NONE;
 }
@@ -65,17 +65,17 @@ static stitch_status plan_again(stitch_executable *exe, uint32_t misfit, stitch_
   static const char reason[] = "at this size its results or scratch no longer fit the plan";
   if (exe->recorder.keeps_structure) {
     stitch_status status = STITCH__REFUSE_REBUILD(error, reason);
-    stitch__blame_site(&exe->work, misfit, error);
+    stitch__blame_site(&exe->execution, misfit, error);
     return status;
   }
   size_t count = stitch__buffer_count(&exe->lowered);
-  stitch__buffer *buffers = STITCH__NEW(exe->work.allocator, stitch__buffer, count);
+  stitch__buffer *buffers = STITCH__NEW(exe->execution.allocator, stitch__buffer, count);
   if (buffers) fit_buffers(exe, memcpy(buffers, exe->planning->buffers, count * sizeof *buffers));
   stitch__planning *planning;
   STITCH__TRY(stitch__planning_create(&exe->lowered, buffers, exe->flags, &planning, error));
   stitch__planning_release(exe->planning);
   exe->planning = planning;
-  exe->work.plan = &planning->plan;
+  exe->execution.plan = &planning->plan;
   exe->placed = false;
   stitch__request_build(exe, misfit, reason);
   return STITCH_OK;

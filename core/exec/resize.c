@@ -5,7 +5,7 @@
 static void touch_site(stitch_executable *exe, uint32_t index, bool reshaped) {
   stitch__worklist_add(&exe->stale_sites, index);
   if (!reshaped) return;
-  exe->work.sites[index].reshaped = true;
+  exe->execution.sites[index].reshaped = true;
   stitch__worklist_add(&exe->stale_stages, exe->lowered.ops.items[index].stage);
 }
 
@@ -144,13 +144,13 @@ static stitch_status resolve_copy(stitch_executable *exe, const stitch__op *op,
 
 static stitch_status resolve_op(stitch_executable *exe, uint32_t index, const stitch__env *env,
                                 stitch_error *error) {
-  stitch__site *site = &exe->work.sites[index];
+  stitch__site *site = &exe->execution.sites[index];
   stitch_status status = site->call ? resolve_call(exe, site, env, error)
                                     : resolve_copy(exe, &exe->lowered.ops.items[index], error);
   if (status == STITCH_OK)
     exe->outgrown |= !stitch__site_fits(exe, index);
   else
-    stitch__blame_site(&exe->work, index, error);
+    stitch__blame_site(&exe->execution, index, error);
   return status;
 }
 

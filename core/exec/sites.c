@@ -6,12 +6,12 @@
 
 static bool make_tensors(stitch_executable *exe) {
   size_t count = stitch__tensor_count(&exe->lowered);
-  exe->tensors = STITCH__ARENA_NEW(&exe->memory, stitch__tensor, count);
+  exe->tensors = STITCH__REGION_NEW(&exe->memory, stitch__tensor, count);
   for (uint32_t i = 0; exe->tensors && i < count; i++) {
     stitch__tensor *tensor = &exe->tensors[i];
     const stitch__value *value = stitch__tensor_value(&exe->lowered, i);
     if (!stitch__tensor_init(tensor, value, true, &exe->memory)) return false;
-    tensor->dl.device = exe->work.device->info.device;
+    tensor->dl.device = exe->execution.device->info.device;
     if (value->strided && !stitch__as_target(&exe->lowered, i))
       memcpy(tensor->dl.strides, stitch__value_layout(value).strides,
              value->rank * sizeof(int64_t));
@@ -26,8 +26,10 @@ static stitch_status attach(stitch_executable *exe, stitch__site *site, stitch_e
     site->attachment = exe->attachments.items[i];
     if (stitch__attachment_serves(site->attachment, plugin, for_host_nodes)) return STITCH_OK;
   }
-  if (!STITCH__RESERVE(exe->work.allocator, &exe->attachments, 1)) return STITCH__NO_MEMORY(error);
-  STITCH__TRY(stitch__attach(exe->work.device, plugin, for_host_nodes, &site->attachment, error));
+  if (!STITCH__RESERVE(exe->execution.allocator, &exe->attachments, 1))
+    return STITCH__NO_MEMORY(error);
+  STITCH__TRY(
+      stitch__attach(exe->execution.device, plugin, for_host_nodes, &site->attachment, error));
   exe->attachments.items[exe->attachments.count++] = site->attachment;
   return STITCH_OK;
 }
@@ -37,8 +39,8 @@ stitch_status stitch__check_strict(const stitch_executable *exe, uint32_t index,
   static const char *const ways[] = {[STITCH_ENTRY_CAPTURED] = "be captured",
                                      [STITCH_ENTRY_HOST] = "be a host node",
                                      [STITCH_ENTRY_SPLIT] = "split the graph"};
-  const stitch__site *site = &exe->work.sites[index];
-  if (!(exe->flags & STITCH_STRICT) || exe->work.eager || site->entry == STITCH_ENTRY_RECORDED)
+  const stitch__site *site = &exe->execution.sites[index];
+  if (!(exe->flags & STITCH_STRICT) || exe->execution.eager || site->entry == STITCH_ENTRY_RECORDED)
     return STITCH_OK;
   return STITCH__FAIL(error, STITCH_UNSUPPORTED,
                       "the executable is strict, and the call would %s: %s", ways[site->entry],
@@ -48,9 +50,10 @@ stitch_status stitch__check_strict(const stitch_executable *exe, uint32_t index,
 static stitch_status take_call(stitch_executable *exe, stitch__site *site, const stitch__call *call,
                                stitch_error *error) {
   stitch__reason reason;
-  bool on_cuda = exe->work.device->info.device.device_type == kDLCUDA;
+  bool on_cuda = exe->execution.device->info.device.device_type == kDLCUDA;
   site->call = call;
-  site->impl = stitch__choose_entry(&call->handler->descriptor, on_cuda, exe->work.eager, &reason);
+  site->impl =
+      stitch__choose_entry(&call->handler->descriptor, on_cuda, exe->execution.eager, &reason);
   site->reason = reason;
   site->entry = stitch__reason_entry(reason);
   if (!site->impl)
@@ -66,10 +69,10 @@ static stitch_status init_site(stitch_executable *exe, uint32_t index, stitch_er
   static const stitch_impl no_hooks = {sizeof no_hooks};
   const stitch__op *op = &exe->lowered.ops.items[index];
   const stitch__call *call = stitch__op_call(&exe->lowered, op);
-  stitch__site *site = &exe->work.sites[index];
+  stitch__site *site = &exe->execution.sites[index];
   size_t count = op->operand_count + op->result_count;
   *site = (stitch__site){.impl = &no_hooks,
-                         .tensors = STITCH__ARENA_NEW(&exe->memory, const DLTensor *, count),
+                         .tensors = STITCH__REGION_NEW(&exe->memory, const DLTensor *, count),
                          .entry = STITCH_ENTRY_RECORDED,
                          .reshaped = true};
   if (!site->tensors) return STITCH__NO_MEMORY(error);
@@ -84,15 +87,15 @@ static stitch_status init_site(stitch_executable *exe, uint32_t index, stitch_er
 
 stitch_status stitch__make_sites(stitch_executable *exe, stitch_error *error) {
   size_t count = exe->lowered.ops.count, most_results = 0;
-  exe->work.sites = STITCH__ARENA_NEW(&exe->memory, stitch__site, count);
-  if (!exe->work.sites || !make_tensors(exe)) return STITCH__NO_MEMORY(error);
+  exe->execution.sites = STITCH__REGION_NEW(&exe->memory, stitch__site, count);
+  if (!exe->execution.sites || !make_tensors(exe)) return STITCH__NO_MEMORY(error);
   for (uint32_t i = 0; i < count; i++) {
-    exe->work.site_count++;
+    exe->execution.site_count++;
     stitch_status status = init_site(exe, i, error);
-    if (status != STITCH_OK) stitch__blame_site(&exe->work, i, error);
+    if (status != STITCH_OK) stitch__blame_site(&exe->execution, i, error);
     STITCH__TRY(status);
     most_results = STITCH__MAX(most_results, (size_t)exe->lowered.ops.items[i].result_count);
   }
-  exe->inferred = STITCH__ARENA_NEW(&exe->memory, stitch_type, most_results);
+  exe->inferred = STITCH__REGION_NEW(&exe->memory, stitch_type, most_results);
   return exe->inferred ? STITCH_OK : STITCH__NO_MEMORY(error);
 }

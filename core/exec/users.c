@@ -79,25 +79,26 @@ static void note_all(noting *n) {
     note_stage(n, (uint32_t)i);
 }
 
-static bool make_room(stitch__user_table *table, size_t list_count, stitch__arena *arena) {
+static bool make_room(stitch__user_table *table, size_t list_count, stitch__region *region) {
   for (size_t i = 0; i < list_count; i++)
     table->starts[i + 1] += table->starts[i];
-  table->users = STITCH__ARENA_NEW(arena, stitch__user, table->starts[list_count]);
+  table->users = STITCH__REGION_NEW(region, stitch__user, table->starts[list_count]);
   return table->users;
 }
 
 bool stitch__users_build(stitch__users *users, const stitch__lowered *lowered,
-                         stitch__arena *arena) {
+                         stitch__region *region) {
   stitch__user_table *tables[] = {&users->of_tensors, &users->of_dims, &users->of_params};
   size_t list_counts[] = {stitch__tensor_count(lowered), lowered->program->dims.count,
                           lowered->program->params.count};
   for (size_t i = 0; i < STITCH__COUNT(tables); i++) {
-    *tables[i] = (stitch__user_table){NULL, STITCH__ARENA_NEW(arena, uint32_t, list_counts[i] + 1)};
+    *tables[i] =
+        (stitch__user_table){NULL, STITCH__REGION_NEW(region, uint32_t, list_counts[i] + 1)};
     if (!tables[i]->starts) return false;
   }
   note_all(&(noting){users, lowered});
   for (size_t i = 0; i < STITCH__COUNT(tables); i++)
-    if (!make_room(tables[i], list_counts[i], arena)) return false;
+    if (!make_room(tables[i], list_counts[i], region)) return false;
   note_all(&(noting){users, lowered});
   return true;
 }

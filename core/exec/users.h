@@ -25,7 +25,7 @@ typedef struct stitch__users {
 } stitch__users;
 
 bool stitch__users_build(stitch__users *users, const stitch__lowered *lowered,
-                         stitch__arena *arena);
+                         stitch__region *region);
 
 typedef struct stitch__user_list {
   const stitch__user *first, *end;

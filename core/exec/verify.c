@@ -227,7 +227,7 @@ static void restore(verification *v, const stitch_stats *before) {
   for (size_t i = 0; i < v->port_count; i++)
     bind_at(v, GRAPH, i, v->ports[i].data, NULL);
   stitch_executable_prepare(exe, NULL);
-  stitch_stats *stats = &exe->work.stats;
+  stitch_stats *stats = &exe->execution.stats;
   stats->launches = before->launches;
   stats->records = before->records;
   stats->updates = before->updates;
@@ -258,14 +258,14 @@ static stitch_status study_calls(verification *v) {
 
 stitch_status stitch_executable_verify(stitch_executable *executable, stitch_error *error) {
   STITCH__REQUIRE(executable, error);
-  if (executable->work.eager)
+  if (executable->execution.eager)
     return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT,
                         "an eager executable has no graph to verify");
   stitch_error unwanted;
   const stitch_program *program = executable->program;
   verification v = {{executable},
                     program,
-                    executable->work.device,
+                    executable->execution.device,
                     .port_count = program->inputs.count + program->outputs.count,
                     .error = error ? error : &unwanted};
   STITCH__TRY(study_calls(&v));
@@ -274,7 +274,7 @@ stitch_status stitch_executable_verify(stitch_executable *executable, stitch_err
   v.ports = STITCH__NEW(program->allocator, stitch__port, v.port_count);
   if (!v.ports) return STITCH__NO_MEMORY(error);
   memcpy(v.ports, executable->ports, v.port_count * sizeof *v.ports);
-  stitch_stats before = executable->work.stats;
+  stitch_stats before = executable->execution.stats;
   stitch_status status = verify(&v);
   restore(&v, &before);
   clean_up(&v);

@@ -25,10 +25,10 @@ static const char *file_of(const stitch__handler *handler) {
 
 /* Hooks are promised attributes in canonical form. */
 static stitch_status copy_attrs(const stitch__migrator *m, stitch__saved_call *call) {
-  stitch_attr *attrs = STITCH__ARENA_NEW(m->arena, stitch_attr, call->attr_count + 1);
+  stitch_attr *attrs = STITCH__REGION_NEW(m->region, stitch_attr, call->attr_count + 1);
   if (!attrs) return STITCH__NO_MEMORY(m->error);
   for (size_t i = 0; i < call->attr_count; i++)
-    STITCH__TRY(stitch__attr_copy(m->arena, &call->attrs[i], &attrs[i], m->error));
+    STITCH__TRY(stitch__attr_copy(m->region, &call->attrs[i], &attrs[i], m->error));
   call->attrs = attrs;
   return STITCH_OK;
 }
@@ -63,7 +63,7 @@ static stitch_status run_hook(journey *j, const stitch__handler *handler) {
     return STITCH__FAIL(m->error, STITCH_INCOMPATIBLE, "the handler has no `%s`",
                         j->is_upgrade ? "upgrade" : "downgrade");
   bool is_last = j->call->version == (j->is_upgrade ? descriptor->version : 1), handed_over;
-  STITCH__TRY(stitch__run_step(handler, j->is_upgrade, j->call, m->arena, &handed_over, m->error));
+  STITCH__TRY(stitch__run_step(handler, j->is_upgrade, j->call, m->region, &handed_over, m->error));
   j->has_handed_over |= handed_over;
   if (is_last && !handed_over)
     return STITCH__FAIL(m->error, STITCH_INCOMPATIBLE,
@@ -75,7 +75,7 @@ static stitch_status take_step(journey *j, const stitch__handler *handler) {
   const stitch__migrator *m = j->migrator;
   if (!j->stops) STITCH__TRY(copy_attrs(m, j->call));
   stop here = {j->call->handler, j->call->version, j->stops};
-  j->stops = stitch__arena_copy(m->arena, &here, 1, sizeof here);
+  j->stops = stitch__region_copy(m->region, &here, 1, sizeof here);
   if (!j->stops) return STITCH__NO_MEMORY(m->error);
 
   stitch_status status = run_hook(j, handler);

@@ -7,7 +7,7 @@
 typedef struct stitch__migrator {
   const stitch_registry *registry;
   const stitch_format_options *options; /* full-size */
-  stitch__arena *arena;                 /* for all that a migrated call points to */
+  stitch__region *region;               /* for all that a migrated call points to */
   stitch_error *error;
 } stitch__migrator;
 

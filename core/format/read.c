@@ -8,7 +8,7 @@
 
 typedef struct reader {
   stitch__document document;
-  stitch__arena arena; /* for one entry */
+  stitch__region region; /* for one entry */
   stitch_format_options options;
   stitch_program *program;
   bool *is_untyped; /* for each parameter: it is a bare value that no call has used yet */
@@ -123,7 +123,7 @@ static stitch_status read_check(reader *r, stitch__field entry) {
 static stitch_status read_positions(reader *r, stitch__field list, stitch__positions *out) {
   STITCH__EXPECT(list, !list.json || stitch__json_is_list(list.json), "a list");
   size_t count = stitch__json_item_count(list.json);
-  uint32_t *items = STITCH__ARENA_NEW(&r->arena, uint32_t, count);
+  uint32_t *items = STITCH__REGION_NEW(&r->region, uint32_t, count);
   if (!items) return STITCH__NO_MEMORY(r->error);
   for (size_t i = 0; i < count; i++) {
     const stitch__json *item = stitch__json_item(list.json, i);
@@ -137,7 +137,7 @@ static stitch_status read_positions(reader *r, stitch__field list, stitch__posit
 
 static stitch_status read_names(reader *r, stitch__field list, stitch__positions positions,
                                 const char *const **out_names) {
-  const char **names = STITCH__ARENA_NEW(&r->arena, const char *, positions.count + 1);
+  const char **names = STITCH__REGION_NEW(&r->region, const char *, positions.count + 1);
   if (!names) return STITCH__NO_MEMORY(r->error);
   for (size_t i = 0; i < positions.count; i++) {
     names[i] = "";
@@ -158,8 +158,8 @@ static stitch_status read_result(stitch__field field, const char **out_name,
 
 static stitch_status read_results(reader *r, stitch__field list, stitch__positions positions,
                                   stitch_call_spec *spec) {
-  const char **names = STITCH__ARENA_NEW(&r->arena, const char *, positions.count + 1);
-  const char **types = STITCH__ARENA_NEW(&r->arena, const char *, positions.count + 1);
+  const char **names = STITCH__REGION_NEW(&r->region, const char *, positions.count + 1);
+  const char **types = STITCH__REGION_NEW(&r->region, const char *, positions.count + 1);
   if (!names || !types) return STITCH__NO_MEMORY(r->error);
   spec->results = names;
   for (size_t i = 0; i < positions.count; i++) {
@@ -207,7 +207,7 @@ static stitch_status read_labels(reader *r, stitch__field entry, stitch_call_spe
 static stitch_status upgrade(reader *r, const stitch_call_spec *labels, stitch__saved_call *call) {
   stitch__call draft = {
       .handler_name = call->handler, .name = labels->name, .metadata = labels->metadata};
-  stitch__migrator migrator = {r->program->registry, &r->options, &r->arena, r->error};
+  stitch__migrator migrator = {r->program->registry, &r->options, &r->region, r->error};
   stitch_status status = stitch__upgrade(&migrator, r->program->calls.count, call);
   if (status != STITCH_OK) stitch__blame_draft(&draft, r->program->calls.count, r->error);
   return status;
@@ -286,7 +286,7 @@ const stitch__schema stitch__program_schema = {
 
 static stitch_status read_entry(void *user, stitch__field entry) {
   reader *r = user;
-  stitch__arena_reset(&r->arena);
+  stitch__region_reset(&r->region);
   STITCH__TRY(r->read_entry(r, entry));
   if (r->program->format <= r->document.version) return STITCH_OK;
   return STITCH__FAIL(r->error, STITCH_INCOMPATIBLE,
@@ -300,7 +300,7 @@ static stitch_status read_document(reader *r) {
   for (size_t section = 1; section < STITCH__COUNT(readers); section++) {
     r->read_entry = readers[section];
     STITCH__TRY(stitch__document_for_each(&r->document, stitch__program_schema.keys[section],
-                                          &r->arena, read_entry, r));
+                                          &r->region, read_entry, r));
   }
   return STITCH_OK;
 }
@@ -311,13 +311,13 @@ stitch_status stitch_program_parse(stitch_registry *registry, const char *text, 
   STITCH__REQUIRE(registry, error);
   STITCH__REQUIRE(text, error);
   STITCH__REQUIRE(out_program, error);
-  reader r = {.arena = {stitch__registry_allocator(registry)}, .error = error};
+  reader r = {.region = {stitch__registry_allocator(registry)}, .error = error};
   STITCH__TRY(stitch__read_options(&r.options, sizeof r.options, options, error));
   STITCH__TRY(stitch__document_open(&r.document, &stitch__program_schema, text, length, error));
   STITCH__TRY(stitch_program_create(registry, &r.program, error));
   stitch_status status = read_document(&r);
-  stitch__free(r.arena.allocator, r.is_untyped);
-  stitch__arena_free(&r.arena);
+  stitch__free(r.region.allocator, r.is_untyped);
+  stitch__region_free(&r.region);
   if (status == STITCH_OK)
     *out_program = r.program;
   else

@@ -5,7 +5,7 @@
 typedef struct step {
   stitch_migration table; /* first, so that the hook's pointer leads here */
   stitch__saved_call *call;
-  stitch__arena *arena;
+  stitch__region *region;
   bool handed_over;
   stitch_status status; /* the first failure, and its message */
   stitch_error error;
@@ -26,12 +26,12 @@ static const stitch_attr *find_attr(const stitch__saved_call *call, const char *
 /* Either may be NULL. The list is made anew, so that what `get` gave out stays valid. */
 static stitch_status replace_attr(step *s, const stitch_attr *old, const stitch_attr *attr) {
   stitch__saved_call *call = s->call;
-  stitch_attr *attrs = STITCH__ARENA_NEW(s->arena, stitch_attr, call->attr_count + 2);
+  stitch_attr *attrs = STITCH__REGION_NEW(s->region, stitch_attr, call->attr_count + 2);
   if (!attrs) return STITCH__NO_MEMORY(&s->error);
   size_t count = 0;
   for (size_t i = 0; i < call->attr_count; i++)
     if (&call->attrs[i] != old) attrs[count++] = call->attrs[i];
-  if (attr) STITCH__TRY(stitch__attr_copy(s->arena, attr, &attrs[count++], &s->error));
+  if (attr) STITCH__TRY(stitch__attr_copy(s->region, attr, &attrs[count++], &s->error));
   call->attrs = attrs;
   call->attr_count = count;
   return STITCH_OK;
@@ -69,8 +69,8 @@ static stitch_status reorder(step *s, const char *kind, stitch__positions *posit
                              size_t *out_count, const int32_t *order, size_t count) {
   if (count && !order)
     return STITCH__FAIL(&s->error, STITCH_INVALID_ARGUMENT, "the order of %ss is NULL", kind);
-  uint32_t *items = STITCH__ARENA_NEW(s->arena, uint32_t, count);
-  bool *is_placed = STITCH__ARENA_NEW(s->arena, bool, positions->count);
+  uint32_t *items = STITCH__REGION_NEW(s->region, uint32_t, count);
+  bool *is_placed = STITCH__REGION_NEW(s->region, bool, positions->count);
   if (!items || !is_placed) return STITCH__NO_MEMORY(&s->error);
   for (size_t i = 0; i < count; i++) {
     if (order[i] < -1)
@@ -97,7 +97,7 @@ static stitch_status hand_over(step *s, const char *handler, uint32_t version) {
   if (!version)
     return STITCH__FAIL(&s->error, STITCH_OUT_OF_RANGE,
                         "the step hands over to version 0 of %s, but versions start at 1", handler);
-  const char *name = stitch__arena_string(s->arena, handler);
+  const char *name = stitch__region_string(s->region, handler);
   if (!name) return STITCH__NO_MEMORY(&s->error);
   s->call->handler = name;
   s->call->version = version;
@@ -155,7 +155,7 @@ static stitch_status table_hand_over(stitch_migration *table, const char *handle
 }
 
 stitch_status stitch__run_step(const stitch__handler *handler, bool is_upgrade,
-                               stitch__saved_call *call, stitch__arena *arena,
+                               stitch__saved_call *call, stitch__region *region,
                                bool *out_handed_over, stitch_error *error) {
   const stitch_handler *descriptor = &handler->descriptor;
   step s = {.table = {.size = sizeof s.table,
@@ -172,7 +172,7 @@ stitch_status stitch__run_step(const stitch__handler *handler, bool is_upgrade,
                       .reorder_results = table_reorder_results,
                       .hand_over = table_hand_over},
             .call = call,
-            .arena = arena};
+            .region = region};
   call->version = s.table.to_version;
 
   stitch_error reason;

@@ -2,7 +2,7 @@
 #ifndef STITCH_FORMAT_STEP_H
 #define STITCH_FORMAT_STEP_H
 
-#include "base/arena.h"
+#include "base/region.h"
 #include "registry/registry.h"
 
 /* Operands or results. The numbers are the caller's own; STITCH__NONE is one that is left out. */
@@ -25,7 +25,7 @@ stitch__positions stitch__trim_positions(const uint32_t *items, size_t count);
 
 /* Runs the hook that takes the call one version up or down. The hook must exist. */
 stitch_status stitch__run_step(const stitch__handler *handler, bool is_upgrade,
-                               stitch__saved_call *call, stitch__arena *arena,
+                               stitch__saved_call *call, stitch__region *region,
                                bool *out_handed_over, stitch_error *error);
 
 #endif

@@ -11,8 +11,8 @@ typedef struct writer {
   const stitch_program *program;
   stitch__writer output;
   stitch__chars text;
-  stitch_status status; /* of the last addition to the text */
-  stitch__arena arena;  /* for one call */
+  stitch_status status;  /* of the last addition to the text */
+  stitch__region region; /* for one call */
   stitch_format_options options;
   bool has_downgraded;
   stitch_error *error;
@@ -127,15 +127,15 @@ static stitch_status save_call(writer *w, size_t index, stitch__saved_call *out_
       .results = stitch__trim_positions(call->values + call->operand_count, call->result_count),
       .attrs = call->attrs,
       .attr_count = call->attr_count};
-  stitch__arena_reset(&w->arena);
-  stitch__migrator migrator = {w->program->registry, &w->options, &w->arena, w->error};
+  stitch__region_reset(&w->region);
+  stitch__migrator migrator = {w->program->registry, &w->options, &w->region, w->error};
   stitch_status status = stitch__downgrade(&migrator, index, &saved);
   if (status != STITCH_OK) stitch__blame_call(w->program, (uint32_t)index, w->error);
   STITCH__TRY(status);
   w->has_downgraded |= saved.handler != call->handler_name || saved.version != call->version;
 
   stitch_attr *sorted =
-      stitch__arena_copy(&w->arena, saved.attrs, saved.attr_count, sizeof *sorted);
+      stitch__region_copy(&w->region, saved.attrs, saved.attr_count, sizeof *sorted);
   if (!sorted) return STITCH__NO_MEMORY(w->error);
   qsort(sorted, saved.attr_count, sizeof *sorted, compare_names);
   saved.attrs = sorted;
@@ -244,10 +244,10 @@ static stitch_status write_checked(writer *w) {
 stitch_status stitch__program_text(const stitch_program *program,
                                    const stitch_format_options *options, stitch__chars *out_text,
                                    stitch_error *error) {
-  writer w = {program, {append, &w}, .arena = {program->allocator}, .error = error};
+  writer w = {program, {append, &w}, .region = {program->allocator}, .error = error};
   STITCH__TRY(stitch__read_options(&w.options, sizeof w.options, options, error));
   stitch_status status = write_checked(&w);
-  stitch__arena_free(&w.arena);
+  stitch__region_free(&w.region);
   if (status == STITCH_OK)
     *out_text = w.text;
   else

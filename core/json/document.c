@@ -14,7 +14,7 @@ typedef struct scanner {
   const char *at;
   stitch__entry_fn *read;
   void *user;
-  stitch__arena *arena;
+  stitch__region *region;
 } scanner;
 
 stitch_status stitch__unknown_key(const char *key, const char *const *known, stitch_error *error) {
@@ -80,7 +80,7 @@ static stitch_status scan_entry(scanner *s, const char *section) {
   STITCH__TRY(stitch__parse_entry(document, start, s->at, &entry));
   document->error_place = NULL;
   stitch_status status =
-      s->read(s->user, (stitch__field){document, s->arena, entry, section, entry});
+      s->read(s->user, (stitch__field){document, s->region, entry, section, entry});
   if (status != STITCH_OK)
     stitch__prefix_position(document,
                             stitch__locate(document, start, entry, document->error_place));
@@ -163,11 +163,12 @@ static stitch_status ignore_entry(void *user, stitch__field entry) {
 }
 
 stitch_status stitch__document_for_each(stitch__document *document, const char *key,
-                                        stitch__arena *arena, stitch__entry_fn *read, void *user) {
+                                        stitch__region *region, stitch__entry_fn *read,
+                                        void *user) {
   size_t section = find_section(document->schema, key);
   const char *name = document->schema->keys[section];
   if (!name || !document->sections[section]) return STITCH_OK;
-  scanner s = {document, document->sections[section], read, user, arena};
+  scanner s = {document, document->sections[section], read, user, region};
   if (section < document->schema->first_list) return scan_entry(&s, name);
   if (accept(&s, "[")) return scan_list(&s, name);
   return STITCH__FAIL_AT(document, s.at, STITCH_INVALID_ARGUMENT, "\"%s\": expected a list", name);

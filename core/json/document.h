@@ -4,7 +4,7 @@
 #ifndef STITCH_JSON_DOCUMENT_H
 #define STITCH_JSON_DOCUMENT_H
 
-#include "base/arena.h"
+#include "base/region.h"
 #include "base/status.h"
 #include "json/value.h"
 
@@ -33,10 +33,10 @@ typedef struct stitch__document {
 typedef STITCH__VECTOR(char) stitch__chars;
 
 /* A value within an entry, with what a message needs to point at it. What is read from it lives as
- * long as the entry and the arena. */
+ * long as the entry and the region. */
 typedef struct stitch__field {
   stitch__document *document;
-  stitch__arena *arena;
+  stitch__region *region;
   const stitch__json *json; /* NULL for a member that is absent */
   const char *key;          /* its own, or that of its list */
   const void *place;        /* for stitch__document.error_place */
@@ -57,7 +57,7 @@ stitch_status stitch__document_open(stitch__document *document, const stitch__sc
 /* Gives `read` each entry of the section of that key, if there is one, and puts the line and column
  * before a failure's message. */
 stitch_status stitch__document_for_each(stitch__document *document, const char *key,
-                                        stitch__arena *arena, stitch__entry_fn *read, void *user);
+                                        stitch__region *region, stitch__entry_fn *read, void *user);
 
 /* Fails for a key that is not among `known`, and names the nearest or else all of them. */
 stitch_status stitch__unknown_key(const char *key, const char *const *known, stitch_error *error);

@@ -64,7 +64,7 @@ stitch_status stitch__field_string(stitch__field field, const char **out_string)
 stitch_status stitch__field_keep_string(stitch__field field, const char **out_string) {
   if (!field.json) return STITCH_OK;
   STITCH__TRY(stitch__field_string(field, out_string));
-  *out_string = stitch__arena_string(field.arena, *out_string);
+  *out_string = stitch__region_string(field.region, *out_string);
   return *out_string ? STITCH_OK : STITCH__NO_MEMORY(field.document->error);
 }
 
@@ -95,7 +95,7 @@ stitch_status stitch__field_pairs(stitch__field field, bool are_changes,
   if (!field.json) return STITCH_OK;
   STITCH__EXPECT(field, stitch__json_is_object(field.json), "an object");
   stitch_pair *pair =
-      STITCH__ARENA_NEW(field.arena, stitch_pair, stitch__json_member_count(field.json) + 1);
+      STITCH__REGION_NEW(field.region, stitch_pair, stitch__json_member_count(field.json) + 1);
   if (!pair) return STITCH__NO_MEMORY(field.document->error);
   *out_pairs = pair;
   STITCH__JSON_FOR_EACH_KEY(key, field.json) {

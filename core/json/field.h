@@ -30,7 +30,7 @@ stitch_status stitch__field_check_keys(stitch__field field, const char *const *k
 
 /* For an absent field, these leave the result as it is. */
 stitch_status stitch__field_string(stitch__field field, const char **out_string);
-/* Gives a copy in the arena, which outlives the entry. */
+/* Gives a copy in the region, which outlives the entry. */
 stitch_status stitch__field_keep_string(stitch__field field, const char **out_string);
 stitch_status stitch__field_bool(stitch__field field, bool *out_bool);
 stitch_status stitch__field_integer(stitch__field field, int64_t least, int64_t most,

@@ -50,7 +50,7 @@ static stitch_status read_bytes(stitch__field field, stitch_attr *attr) {
   STITCH__EXPECT(field, digits && length % 2 == 0 && is_hex(digits),
                  "two hex digits for each byte");
   attr->count = length / 2;
-  uint8_t *bytes = STITCH__ARENA_NEW(field.arena, uint8_t, attr->count);
+  uint8_t *bytes = STITCH__REGION_NEW(field.region, uint8_t, attr->count);
   if (!bytes) return STITCH__NO_MEMORY(field.document->error);
   for (size_t i = 0; i < attr->count; i++)
     bytes[i] = (uint8_t)(hex_value(digits[2 * i]) << 4 | hex_value(digits[2 * i + 1]));
@@ -61,7 +61,7 @@ static stitch_status read_bytes(stitch__field field, stitch_attr *attr) {
 static stitch_status read_numbers(stitch__field field, stitch_attr *attr) {
   STITCH__EXPECT(field, stitch__json_is_list(field.json), "a list of numbers");
   attr->count = stitch__json_item_count(field.json);
-  void *items = STITCH__ARENA_NEW(field.arena, int64_t, attr->count);
+  void *items = STITCH__REGION_NEW(field.region, int64_t, attr->count);
   if (!items) return STITCH__NO_MEMORY(field.document->error);
   attr->as.bytes = items;
   for (size_t i = 0; i < attr->count; i++) {
@@ -123,7 +123,7 @@ stitch_status stitch__read_literal(stitch__field field, stitch_attr *out_attr) {
 stitch_status stitch__read_literals(stitch__field field, const stitch_attr **out_attrs) {
   STITCH__EXPECT(field, !field.json || stitch__json_is_object(field.json), "an object");
   stitch_attr *attr =
-      STITCH__ARENA_NEW(field.arena, stitch_attr, stitch__json_member_count(field.json) + 1);
+      STITCH__REGION_NEW(field.region, stitch_attr, stitch__json_member_count(field.json) + 1);
   if (!attr) return STITCH__NO_MEMORY(field.document->error);
   *out_attrs = attr;
   STITCH__JSON_FOR_EACH_KEY(key, field.json) {

@@ -37,7 +37,7 @@ stitch_status stitch__copy_create(stitch__load *load, stitch__dso *dso) {
     snprintf(directory, sizeof directory, "/proc/%d/fd", (int)getpid());
   }
   stitch__spell_key(key, stitch__library_changes());
-  dso->alias = stitch__arena_format(&load->arena, "%s/%s%d", directory, key, dso->copy);
+  dso->alias = stitch__region_format(&load->region, "%s/%s%d", directory, key, dso->copy);
   return dso->alias ? STITCH_OK : STITCH__NO_MEMORY(load->error);
 }
 
@@ -81,7 +81,7 @@ static bool set_string(stitch__load *load, const stitch__elf *elf, appendix *add
   size_t at =
       added->bytes.count ? added->bytes.count : (elf->header->e_phnum + 1U) * sizeof *elf->segments;
   size_t end = text ? at + strlen(text) + 1 : 0;
-  if (!text || !STITCH__RESERVE(load->arena.allocator, &added->bytes, end)) return false;
+  if (!text || !STITCH__RESERVE(load->region.allocator, &added->bytes, end)) return false;
   stpcpy(added->bytes.items + at, text);
   added->bytes.count = end;
   entry->d_un.d_val = added->address + at - stitch__elf_value(elf, DT_STRTAB);
@@ -103,8 +103,8 @@ static void rename_versions(const stitch__elf *elf, const stitch__dependency *de
 /* A run path cannot quote a colon or a dollar sign, so such a directory is held open. */
 static const char *spell_origin(stitch__load *load, const stitch__dso *dso) {
   if (!strpbrk(dso->directory, ":$")) return dso->directory;
-  return stitch__arena_format(&load->arena, "/proc/self/fd/%d",
-                              open(dso->directory, O_PATH | O_CLOEXEC));
+  return stitch__region_format(&load->region, "/proc/self/fd/%d",
+                               open(dso->directory, O_PATH | O_CLOEXEC));
 }
 
 static bool expand_entry(stitch__load *load, const stitch__dso *dso, appendix *added,
@@ -112,7 +112,7 @@ static bool expand_entry(stitch__load *load, const stitch__dso *dso, appendix *a
   if (!entry || !strstr(dso->elf.strings + entry->d_un.d_val, "ORIGIN")) return true;
   const char *origin = spell_origin(load, dso), *text = dso->elf.strings + entry->d_un.d_val;
   return origin && set_string(load, &dso->elf, added, entry,
-                              stitch__expand_origin(&load->arena, text, origin));
+                              stitch__expand_origin(&load->region, text, origin));
 }
 
 static bool redirect_dependencies(stitch__load *load, const stitch__dso *dso, appendix *added) {
@@ -157,7 +157,7 @@ static bool is_system_name(stitch__load *load, const char *name) {
   Dl_serinfo sizes;
   void *host = dlopen(NULL, RTLD_NOW);
   if (dlinfo(host, RTLD_DI_SERINFOSIZE, &sizes)) return false;
-  Dl_serinfo *places = stitch__arena_allocate(&load->arena, sizes.dls_size, 1);
+  Dl_serinfo *places = stitch__region_allocate(&load->region, sizes.dls_size, 1);
   if (!places) return false;
   *places = sizes;
   dlinfo(host, RTLD_DI_SERINFO, places);
@@ -211,6 +211,6 @@ stitch_status stitch__copy_write(stitch__load *load, stitch__dso *dso) {
     status = STITCH__NO_MEMORY(load->error);
   else if (!write_copy(dso, size, &added))
     status = stitch__file_failed("copy", dso->path, load->error);
-  stitch__free(load->arena.allocator, added.bytes.items);
+  stitch__free(load->region.allocator, added.bytes.items);
   return status;
 }

@@ -47,9 +47,9 @@ static stitch_status set_path(stitch__load *load, stitch__dso *dso, const char *
   char base[PATH_MAX] = "";
   if (*path != '/' && !getcwd(base, sizeof base))
     return stitch__file_failed("find the working directory", NULL, load->error);
-  dso->path = *base ? stitch__arena_format(&load->arena, "%s/%s", base, path)
-                    : stitch__arena_string(&load->arena, path);
-  char *directory = dso->path ? stitch__arena_string(&load->arena, dso->path) : NULL;
+  dso->path = *base ? stitch__region_format(&load->region, "%s/%s", base, path)
+                    : stitch__region_string(&load->region, path);
+  char *directory = dso->path ? stitch__region_string(&load->region, dso->path) : NULL;
   if (!directory) return STITCH__NO_MEMORY(load->error);
   *strrchr(directory, '/') = '\0';
   dso->directory = directory;
@@ -58,13 +58,13 @@ static stitch_status set_path(stitch__load *load, stitch__dso *dso, const char *
 
 stitch_status stitch__dso_read(stitch__load *load, const stitch__located *file,
                                stitch__dso **out_dso) {
-  stitch__dso *dso = *out_dso = STITCH__ARENA_NEW(&load->arena, stitch__dso, 1);
-  if (!dso || !STITCH__PUSH(load->arena.allocator, &load->found, dso))
+  stitch__dso *dso = *out_dso = STITCH__REGION_NEW(&load->region, stitch__dso, 1);
+  if (!dso || !STITCH__PUSH(load->region.allocator, &load->found, dso))
     return STITCH__NO_MEMORY(load->error);
   *dso = (stitch__dso){
       .needed_as = "", file->status, .descriptor = file->descriptor, .copy = -1, .origin = -1};
   STITCH__TRY(set_path(load, dso, file->path));
-  STITCH__TRY(read_bytes(load->arena.allocator, dso, load->error));
+  STITCH__TRY(read_bytes(load->region.allocator, dso, load->error));
   STITCH__TRY(stitch__elf_parse(&dso->elf, load->error));
   dso->digest = digest_of(&dso->elf);
   return STITCH_OK;
@@ -79,11 +79,11 @@ static size_t origin_length(const char *text) {
   return isalnum((unsigned char)text[bare]) || text[bare] == '_' ? 0 : bare;
 }
 
-char *stitch__expand_origin(stitch__arena *arena, const char *text, const char *origin) {
+char *stitch__expand_origin(stitch__region *region, const char *text, const char *origin) {
   size_t bytes = 1;
   for (const char *at = text; *at; at++)
     bytes += origin_length(at) ? strlen(origin) : 1;
-  char *expanded = stitch__arena_allocate(arena, bytes, 1);
+  char *expanded = stitch__region_allocate(region, bytes, 1);
   for (char *end = expanded; end && *text;) {
     size_t length = origin_length(text);
     end = length ? stpcpy(end, origin) : mempcpy(end, text, 1);
@@ -100,8 +100,8 @@ typedef struct finding {
 /* Fills `out_found` if there is a file of that name in the first `length` bytes of `place`. */
 static stitch_status try_place(stitch__load *load, const stitch__dso *owner, const char *place,
                                int length, const char *name, finding *out_found) {
-  const char *path = stitch__arena_format(&load->arena, "%.*s/%s", length, place, name);
-  if (path) path = stitch__expand_origin(&load->arena, path, owner->directory);
+  const char *path = stitch__region_format(&load->region, "%.*s/%s", length, place, name);
+  if (path) path = stitch__expand_origin(&load->region, path, owner->directory);
   if (!path) return STITCH__NO_MEMORY(load->error);
   if (length && !access(path, F_OK)) *out_found = (finding){path, origin_length(place) != 0};
   return STITCH_OK;
@@ -197,7 +197,7 @@ static stitch_status resolve_dependency(stitch__load *load, const stitch__dso *d
 }
 
 static stitch_status resolve(stitch__load *load, stitch__dso *dso) {
-  const stitch_allocator *allocator = load->arena.allocator;
+  const stitch_allocator *allocator = load->region.allocator;
   for (ElfW(Dyn) *entry = dso->elf.dynamic; entry->d_tag != DT_NULL; entry++) {
     if (entry->d_tag != DT_NEEDED) continue;
     stitch__dependency dependency = {entry, dso->elf.strings + entry->d_un.d_val};
@@ -215,8 +215,8 @@ void stitch__load_truncate(stitch__load *load, size_t kept) {
   while (load->found.count > kept) {
     stitch__dso *dso = load->found.items[--load->found.count];
     if (load->found.count) close(dso->descriptor); /* the root's is the caller's */
-    stitch__free(load->arena.allocator, dso->elf.bytes);
-    stitch__free(load->arena.allocator, dso->dependencies.items);
+    stitch__free(load->region.allocator, dso->elf.bytes);
+    stitch__free(load->region.allocator, dso->dependencies.items);
   }
 }
 

@@ -217,7 +217,7 @@ static stitch_status load_root(stitch__load *load, stitch__dso *root, void **out
 }
 
 static void close_load(stitch__load *load) {
-  const stitch_allocator *allocator = load->arena.allocator;
+  const stitch_allocator *allocator = load->region.allocator;
   for (size_t i = 0; i < load->found.count; i++) {
     stitch__dso *dso = load->found.items[i];
     bool is_mapped = dso->made && dso->made->map;
@@ -228,7 +228,7 @@ static void close_load(stitch__load *load) {
   stitch__load_truncate(load, 0);
   stitch__free(allocator, load->found.items);
   stitch__free(allocator, load->ordered.items);
-  stitch__arena_free(&load->arena);
+  stitch__region_free(&load->region);
 }
 
 stitch_status stitch__library_open(const stitch__located *file, const char *symbol, uint64_t flags,

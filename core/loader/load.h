@@ -2,7 +2,7 @@
 #ifndef STITCH_LOADER_LOAD_H
 #define STITCH_LOADER_LOAD_H
 
-#include "base/arena.h"
+#include "base/region.h"
 #include "loader/elf.h"
 #include "loader/loaded.h"
 
@@ -41,7 +41,7 @@ struct stitch__dso {
 };
 
 typedef struct stitch__load {
-  stitch__arena arena;
+  stitch__region region;
   uint64_t flags;
   STITCH__VECTOR(stitch__dso *) found;   /* the root first */
   STITCH__VECTOR(stitch__dso *) ordered; /* each after those that it needs */
@@ -60,7 +60,7 @@ void stitch__load_truncate(stitch__load *load, size_t kept);
 /* Whether a process can have only one library of this name. */
 bool stitch__is_runtime(const char *name);
 /* Replaces each $ORIGIN. NULL for lack of memory. */
-char *stitch__expand_origin(stitch__arena *arena, const char *text, const char *origin);
+char *stitch__expand_origin(stitch__region *region, const char *text, const char *origin);
 
 /* copy.c */
 /* Makes an empty copy and gives it its alias, which other copies can then name. */

@@ -34,7 +34,7 @@ static bool add_op(lowering *l, stitch__op op) {
 
 static bool add_copy(lowering *l, stitch__op_kind kind, uint32_t from, uint32_t to) {
   const uint32_t *tensors =
-      stitch__arena_copy(&l->lowered->arena, (uint32_t[]){from, to}, 2, sizeof *tensors);
+      stitch__region_copy(&l->lowered->region, (uint32_t[]){from, to}, 2, sizeof *tensors);
   return add_op(l, (stitch__op){tensors, l->origin, 0, 1, 1, kind});
 }
 
@@ -88,8 +88,8 @@ static bool gather_operands(lowering *l, const stitch__call *call, stitch__op *o
     if (!needs_copy(l, call, i)) continue;
     if (!tensors)
       op->tensors = tensors =
-          stitch__arena_copy(&l->lowered->arena, call->values,
-                             call->operand_count + call->result_count, sizeof *tensors);
+          stitch__region_copy(&l->lowered->region, call->values,
+                              call->operand_count + call->result_count, sizeof *tensors);
     if (!tensors) return false;
     tensors[i] = l->lowered->compact_copies[call->values[i]];
   }
@@ -139,8 +139,8 @@ static bool make_room(lowering *l) {
     strided += program->values.items[i].strided;
   for (size_t i = 0; i < program->outputs.count; i++)
     copied += value_at(l, program->outputs.items[i])->kind != STITCH_KIND_RESULT;
-  lowered->call_ops = STITCH__ARENA_NEW(&lowered->arena, uint32_t, program->calls.count);
-  lowered->output_tensors = STITCH__ARENA_NEW(&lowered->arena, uint32_t, program->outputs.count);
+  lowered->call_ops = STITCH__REGION_NEW(&lowered->region, uint32_t, program->calls.count);
+  lowered->output_tensors = STITCH__REGION_NEW(&lowered->region, uint32_t, program->outputs.count);
   if (!lowered->call_ops || !lowered->output_tensors ||
       !STITCH__RESERVE(program->allocator, &lowered->ops, program->calls.count + copied) ||
       !STITCH__RESERVE(program->allocator, &lowered->stages,
@@ -148,7 +148,7 @@ static bool make_room(lowering *l) {
     return false;
   if (!strided) return true;
   l->versions = STITCH__NEW(program->allocator, uint32_t, values);
-  lowered->compact_copies = STITCH__ARENA_NEW(&lowered->arena, uint32_t, values);
+  lowered->compact_copies = STITCH__REGION_NEW(&lowered->region, uint32_t, values);
   for (size_t i = 0; lowered->compact_copies && i < values; i++)
     lowered->compact_copies[i] = STITCH__NONE;
   return l->versions && lowered->compact_copies;
@@ -181,9 +181,9 @@ stitch_status stitch__lower(const stitch_program *program, bool for_cuda,
 }
 
 void stitch__lowered_free(stitch__lowered *lowered) {
-  const stitch_allocator *allocator = lowered->arena.allocator;
+  const stitch_allocator *allocator = lowered->region.allocator;
   stitch__free(allocator, lowered->ops.items);
   stitch__free(allocator, lowered->stages.items);
   stitch__free(allocator, lowered->targets.items);
-  stitch__arena_free(&lowered->arena);
+  stitch__region_free(&lowered->region);
 }

@@ -49,7 +49,7 @@ typedef struct stitch__copy_target {
 /* Its tensors are the program's values under their own indices, and then the copy targets. */
 typedef struct stitch__lowered {
   const stitch_program *program;
-  stitch__arena arena;
+  stitch__region region;
   STITCH__VECTOR(stitch__op) ops; /* in program order; the copies to outputs come last */
   STITCH__VECTOR(stitch__resize_stage) stages;
   STITCH__VECTOR(stitch__copy_target) targets;

@@ -127,8 +127,7 @@ static bool follow_range(stitch__conflicts *conflicts, uint32_t *root, const sti
   return true;
 }
 
-static bool visit_write(stitch__conflicts *conflicts, uint32_t *root,
-                        const stitch__access *access) {
+static bool add_write(stitch__conflicts *conflicts, uint32_t *root, const stitch__access *access) {
   size_t count;
   if (!follow_range(conflicts, root, access, true, &count)) return false;
   segment *segments = conflicts->segments.items, *first = splay(segments, root, access->start);
@@ -142,12 +141,12 @@ static bool visit_write(stitch__conflicts *conflicts, uint32_t *root,
   return true;
 }
 
-static bool visit_read(stitch__conflicts *conflicts, history *past, const stitch__access *access) {
+static bool add_read(stitch__conflicts *conflicts, history *past, const stitch__access *access) {
   size_t count;
   if (!follow_range(conflicts, &past->root, access, false, &count)) return false;
   conflicts->credit -= (int64_t)count;
   if (conflicts->credit < 0 && count > CREDIT_PER_ACCESS)
-    return visit_write(conflicts, &past->root, access);
+    return add_write(conflicts, &past->root, access);
   if (conflicts->order->call >= past->last_write) return true; /* no writer will ask */
   for (uint64_t byte = access->start; byte < access->end;) {
     segment *part = splay(conflicts->segments.items, &past->root, byte);
@@ -157,7 +156,7 @@ static bool visit_read(stitch__conflicts *conflicts, history *past, const stitch
   return true;
 }
 
-static bool visit_access(stitch__conflicts *conflicts, const stitch__access *access) {
+static bool add_access(stitch__conflicts *conflicts, const stitch__access *access) {
   history *past = &conflicts->histories[access->buffer];
   if (access->start >= access->end || past->root == STITCH__NONE) return true;
   conflicts->credit += CREDIT_PER_ACCESS;
@@ -173,14 +172,14 @@ static bool visit_access(stitch__conflicts *conflicts, const stitch__access *acc
     cut(conflicts, &past->root, access->end);
     cut(conflicts, &past->root, access->start);
   }
-  return access->writes ? visit_write(conflicts, &past->root, access)
-                        : visit_read(conflicts, past, access);
+  return access->writes ? add_write(conflicts, &past->root, access)
+                        : add_read(conflicts, past, access);
 }
 
 bool stitch__conflicts_visit(stitch__conflicts *conflicts) {
   const stitch__problem *problem = conflicts->problem;
   uint32_t call = conflicts->order->call;
   for (uint32_t i = problem->access_start[call]; i < problem->access_start[call + 1]; i++)
-    if (!visit_access(conflicts, &problem->accesses[i])) return false;
+    if (!add_access(conflicts, &problem->accesses[i])) return false;
   return true;
 }

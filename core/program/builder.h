@@ -21,8 +21,9 @@ void stitch__commit_value(stitch_program *program);
 void stitch__commit_step(stitch_program *program, stitch_kind kind, size_t index);
 
 /* Parses text whose names are the program's. */
-stitch_status stitch__parse(const stitch_program *program, stitch__arena *arena, stitch__form form,
-                            const char *text, const stitch__expr **out_expr, stitch_error *error);
+stitch_status stitch__parse(const stitch_program *program, stitch__region *region,
+                            stitch__form form, const char *text, const stitch__expr **out_expr,
+                            stitch_error *error);
 /* Moves such a tree into the program, and gives its canonical text. */
 stitch_status stitch__keep(stitch_program *program, const stitch__expr **expr,
                            const char **out_text, stitch_error *error);

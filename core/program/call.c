@@ -80,8 +80,8 @@ static stitch_status count_values(draft *d) {
 
 static stitch_status allocate_values(draft *d) {
   size_t count = d->call.operand_count + d->call.result_count;
-  d->call.values = d->values = STITCH__ARENA_NEW(&d->program->arena, uint32_t, count);
-  d->call.value_metadata = STITCH__ARENA_NEW(&d->program->arena, const stitch_pair *, count);
+  d->call.values = d->values = STITCH__REGION_NEW(&d->program->region, uint32_t, count);
+  d->call.value_metadata = STITCH__REGION_NEW(&d->program->region, const stitch_pair *, count);
   if (!d->values || !d->call.value_metadata) return STITCH__NO_MEMORY(d->error);
   for (size_t i = 0; i < count; i++) {
     d->values[i] = STITCH__NONE;
@@ -140,13 +140,13 @@ static stitch_status name_values(draft *d) {
 
 /* The call's values at the bounds, in the workspace. Results get no type. */
 static const DLTensor **tensors_at_bounds(draft *d) {
-  stitch__arena *workspace = &d->program->workspace;
+  stitch__region *workspace = &d->program->workspace;
   size_t count = d->call.operand_count + d->call.result_count;
-  const DLTensor **list = STITCH__ARENA_NEW(workspace, const DLTensor *, count);
+  const DLTensor **list = STITCH__REGION_NEW(workspace, const DLTensor *, count);
   for (size_t i = 0; list && i < count; i++) {
     if (d->values[i] == STITCH__NONE) continue;
     const stitch__value *value = &d->program->values.items[d->values[i]];
-    stitch__tensor *tensor = STITCH__ARENA_NEW(workspace, stitch__tensor, 1);
+    stitch__tensor *tensor = STITCH__REGION_NEW(workspace, stitch__tensor, 1);
     if (!tensor || !stitch__tensor_init(tensor, value, i < d->call.operand_count, workspace))
       return NULL;
     list[i] = &tensor->dl;
@@ -192,7 +192,7 @@ static stitch_status set_result_sizes(const draft *d, stitch__algebra *algebra, 
 }
 
 static stitch_status set_result_types(const draft *d, const stitch_type *types) {
-  stitch__algebra algebra = {d->program, &d->program->arena};
+  stitch__algebra algebra = {d->program, &d->program->region};
   bool dynamic = has_dynamic_arguments(d, &algebra);
   for (size_t i = 0; i < d->call.result_count; i++) {
     uint32_t index = d->values[d->call.operand_count + i];
@@ -210,7 +210,7 @@ static stitch_status infer_results(draft *d) {
   const stitch__call *call = &d->call;
   const DLTensor **tensors = tensors_at_bounds(d);
   const stitch_attr *attrs = stitch__resolve_attrs(program, call, &program->workspace);
-  stitch_type *types = STITCH__ARENA_NEW(&program->workspace, stitch_type, call->result_count);
+  stitch_type *types = STITCH__REGION_NEW(&program->workspace, stitch_type, call->result_count);
   if (!tensors || !attrs || !types) return STITCH__NO_MEMORY(d->error);
   stitch__env env = stitch__env_at_bounds(program);
   STITCH__TRY(stitch__evaluate_attrs(call, attrs, &env, d->error));
@@ -235,7 +235,7 @@ static stitch_status take_name(draft *d) {
   if (stitch__names_find(&program->call_names, d->spec.name) != STITCH__NONE)
     return STITCH__FAIL(d->error, STITCH_INVALID_ARGUMENT, "an earlier call is named \"%s\" too",
                         d->spec.name);
-  d->call.name = stitch__arena_string(&program->arena, d->spec.name);
+  d->call.name = stitch__region_string(&program->region, d->spec.name);
   if (d->call.name && stitch__names_reserve(&program->call_names, program->allocator, 1))
     return STITCH_OK;
   return STITCH__NO_MEMORY(d->error);
@@ -244,7 +244,7 @@ static stitch_status take_name(draft *d) {
 static stitch_status take_order(draft *d) {
   size_t count = STITCH__LENGTH(d->spec.after);
   if (!count) return STITCH_OK;
-  uint32_t *after = STITCH__ARENA_NEW(&d->program->arena, uint32_t, count);
+  uint32_t *after = STITCH__REGION_NEW(&d->program->region, uint32_t, count);
   if (!after) return STITCH__NO_MEMORY(d->error);
   for (size_t i = 0; i < count; i++)
     STITCH__TRY(stitch__names_lookup(&d->program->call_names, "earlier call", d->spec.after[i],
@@ -324,7 +324,7 @@ stitch_status stitch__program_add_foreign_call(stitch_program *program,
                                                stitch_error *error) {
   draft d;
   STITCH__TRY(begin_draft(&d, program, spec, error));
-  d.call.handler_name = stitch__arena_string(&program->arena, d.spec.handler);
+  d.call.handler_name = stitch__region_string(&program->region, d.spec.handler);
   d.call.version = version;
   return d.call.handler_name ? add_draft(&d) : STITCH__NO_MEMORY(error);
 }

@@ -41,12 +41,12 @@ static stitch_status check_reference(const stitch_program *program, const stitch
 static stitch_status take_attr(stitch_program *program, const stitch_attr *given,
                                const stitch_attr_spec *spec, stitch_attr *out_attr,
                                stitch_error *error) {
-  STITCH__TRY(stitch__attr_copy(&program->arena, given, out_attr, error));
+  STITCH__TRY(stitch__attr_copy(&program->region, given, out_attr, error));
   stitch_status status = STITCH_OK;
   if (given->type == STITCH_ATTR_PARAM)
     status = check_reference(program, out_attr, spec, error);
   else if (spec && given->type != STITCH_ATTR_SIZE)
-    status = stitch__attr_convert(&program->arena, out_attr, spec->value.type, error);
+    status = stitch__attr_convert(&program->region, out_attr, spec->value.type, error);
   if (status != STITCH_OK) stitch__prefix(error, "attribute \"%s\"", given->name);
   return status;
 }
@@ -102,12 +102,12 @@ static stitch_attr_type type_of(const stitch__expr *expr) {
 }
 
 /* Gives the attribute its type, and room for its items. */
-static bool make_room(stitch__arena *arena, const stitch__expr *expr, stitch_attr_type type,
+static bool make_room(stitch__region *region, const stitch__expr *expr, stitch_attr_type type,
                       stitch_attr *attr) {
   *attr = (stitch_attr){attr->name, type};
   if (!is_list(type)) return true;
   attr->count = expr->kind == STITCH_TERM_LIST ? expr->count : 1;
-  attr->as.bytes = STITCH__ARENA_NEW(arena, int64_t, attr->count);
+  attr->as.bytes = STITCH__REGION_NEW(region, int64_t, attr->count);
   return attr->as.bytes;
 }
 
@@ -153,9 +153,9 @@ static stitch_status take_size(stitch_program *program, const stitch__call *call
   STITCH__TRY(stitch__parse(program, &program->workspace, STITCH__ATTRIBUTE_FORM, attr->as.s, &expr,
                             error));
   if (!(expr->has & STITCH__HAS_NAME)) {
-    if (!make_room(&program->arena, expr, type_of(expr), attr)) return STITCH__NO_MEMORY(error);
+    if (!make_room(&program->region, expr, type_of(expr), attr)) return STITCH__NO_MEMORY(error);
     STITCH__TRY(evaluate(expr, NULL, attr, error));
-    return spec ? stitch__attr_convert(&program->arena, attr, spec->value.type, error) : STITCH_OK;
+    return spec ? stitch__attr_convert(&program->region, attr, spec->value.type, error) : STITCH_OK;
   }
   if (spec) STITCH__TRY(check_size(program, &call->handler->descriptor, spec, expr, error));
   STITCH__TRY(stitch__keep(program, &expr, &attr->as.s, error));
@@ -169,7 +169,8 @@ static stitch_status take_sizes(stitch_program *program, stitch__call *call, sti
   const stitch__expr **exprs = NULL;
   for (size_t i = 0; i < call->attr_count; i++) {
     if (attrs[i].type != STITCH_ATTR_SIZE) continue;
-    if (!exprs) exprs = STITCH__ARENA_NEW(&program->arena, const stitch__expr *, call->attr_count);
+    if (!exprs)
+      exprs = STITCH__REGION_NEW(&program->region, const stitch__expr *, call->attr_count);
     if (!exprs) return STITCH__NO_MEMORY(error);
     stitch_status status = take_size(program, call, i, &attrs[i], &exprs[i], error);
     if (status != STITCH_OK) stitch__prefix(error, "attribute \"%s\"", attrs[i].name);
@@ -195,7 +196,7 @@ stitch_status stitch__evaluate_attrs(const stitch__call *call, const stitch_attr
 stitch_status stitch__set_call_attrs(stitch_program *program, stitch__call *call,
                                      const stitch_attr *given, stitch_error *error) {
   size_t count = call->handler ? call->handler->attr_count : stitch__attrs_length(given);
-  stitch_attr *attrs = STITCH__ARENA_NEW(&program->arena, stitch_attr, count);
+  stitch_attr *attrs = STITCH__REGION_NEW(&program->region, stitch_attr, count);
   if (!attrs) return STITCH__NO_MEMORY(error);
   call->attrs = attrs;
   call->attr_count = (uint32_t)count;
@@ -205,18 +206,18 @@ stitch_status stitch__set_call_attrs(stitch_program *program, stitch__call *call
 }
 
 const stitch_attr *stitch__resolve_attrs(const stitch_program *program, const stitch__call *call,
-                                         stitch__arena *arena) {
+                                         stitch__region *region) {
   stitch_attr *resolved = NULL;
   for (size_t i = 0; i < call->attr_count; i++) {
     const stitch_attr *attr = &call->attrs[i];
     if (attr->type < STITCH_ATTR_PARAM) continue;
     if (!resolved)
-      resolved = stitch__arena_copy(arena, call->attrs, call->attr_count, sizeof *resolved);
+      resolved = stitch__region_copy(region, call->attrs, call->attr_count, sizeof *resolved);
     if (!resolved) return NULL;
     if (attr->type == STITCH_ATTR_PARAM) {
       resolved[i] = program->params.items[stitch__names_find(&program->param_names, attr->as.s)];
       resolved[i].name = attr->name;
-    } else if (!make_room(arena, call->attr_exprs[i],
+    } else if (!make_room(region, call->attr_exprs[i],
                           call->handler->descriptor.attrs[i]->value.type, &resolved[i])) {
       return NULL;
     }
@@ -225,11 +226,12 @@ const stitch_attr *stitch__resolve_attrs(const stitch_program *program, const st
 }
 
 const stitch_attr *stitch__snapshot_attrs(const stitch__call *call, const stitch_attr *resolved,
-                                          stitch__arena *arena) {
-  stitch_attr *copy = stitch__arena_copy(arena, resolved, call->attr_count, sizeof *copy);
+                                          stitch__region *region) {
+  stitch_attr *copy = stitch__region_copy(region, resolved, call->attr_count, sizeof *copy);
   for (size_t i = 0; copy && call->attr_exprs && i < call->attr_count; i++) {
     if (!call->attr_exprs[i] || !is_list(copy[i].type)) continue;
-    copy[i].as.bytes = stitch__arena_copy(arena, copy[i].as.bytes, copy[i].count, sizeof(int64_t));
+    copy[i].as.bytes =
+        stitch__region_copy(region, copy[i].as.bytes, copy[i].count, sizeof(int64_t));
     if (!copy[i].as.bytes) return NULL;
   }
   return copy;

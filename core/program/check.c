@@ -37,7 +37,7 @@ stitch_status stitch_program_add_check(stitch_program *program, const char *cond
   if (!(check.condition->has & STITCH__HAS_UNTYPED))
     STITCH__TRY(stitch__test_check(&check, &env, error));
   STITCH__TRY(stitch__keep(program, &check.condition, &check.text, error));
-  if (note) check.note = stitch__arena_string(&program->arena, note);
+  if (note) check.note = stitch__region_string(&program->region, note);
   if (!check.note != !note || !STITCH__PUSH(program->allocator, &program->checks, check))
     return STITCH__NO_MEMORY(error);
   stitch__commit_step(program, STITCH_KIND_CHECK, program->checks.count - 1);
@@ -73,7 +73,7 @@ static stitch_status study(stitch__algebra *algebra, const char *text, int64_t *
                            stitch_variation *out_variation, stitch_error *error) {
   const stitch__expr *expr;
   STITCH__TRY(
-      stitch__parse(algebra->program, algebra->arena, STITCH__SIZE_FORM, text, &expr, error));
+      stitch__parse(algebra->program, algebra->region, STITCH__SIZE_FORM, text, &expr, error));
   if (expr->has & STITCH__HAS_UNTYPED)
     return STITCH__FAIL(error, STITCH_NOT_FOUND,
                         "size \"%.200s\": it depends on a handler that is not at hand", text);
@@ -89,9 +89,9 @@ stitch_status stitch_program_evaluate(const stitch_program *program, const char 
   STITCH__REQUIRE(program, error);
   STITCH__REQUIRE(out_at_bounds, error);
   STITCH__REQUIRE(out_variation, error);
-  stitch__arena arena = {program->allocator};
+  stitch__region region = {program->allocator};
   stitch_status status =
-      study(&(stitch__algebra){program, &arena}, size, out_at_bounds, out_variation, error);
-  stitch__arena_free(&arena);
+      study(&(stitch__algebra){program, &region}, size, out_at_bounds, out_variation, error);
+  stitch__region_free(&region);
   return status;
 }

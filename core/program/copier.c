@@ -6,9 +6,9 @@
 #include <inttypes.h>
 
 stitch_status stitch__copier_init(stitch__copier *c) {
-  c->arena = (stitch__arena){c->to->allocator};
-  c->names = STITCH__ARENA_NEW(&c->arena, const char *, c->from->values.count);
-  c->dims = STITCH__ARENA_NEW(&c->arena, const stitch__expr *, c->from->dims.count);
+  c->region = (stitch__region){c->to->allocator};
+  c->names = STITCH__REGION_NEW(&c->region, const char *, c->from->values.count);
+  c->dims = STITCH__REGION_NEW(&c->region, const stitch__expr *, c->from->dims.count);
   return c->names && c->dims ? STITCH_OK : STITCH__NO_MEMORY(c->error);
 }
 
@@ -17,13 +17,13 @@ stitch_status stitch__copier_init(stitch__copier *c) {
 /* A name that would be too long keeps its start and gets a number that sets it apart, so that
  * programs can be nested to any depth. */
 static const char *prefixed(stitch__copier *c, const char *name, const stitch__names *taken) {
-  const char *whole = stitch__arena_format(&c->arena, "%s%s", c->prefix, name), *shorter;
+  const char *whole = stitch__region_format(&c->region, "%s%s", c->prefix, name), *shorter;
   if (!whole || strlen(whole) <= STITCH__MAX_NAME_BYTES) return whole;
   int kept = 64;
   while (kept && (whole[kept] & 0xc0) == 0x80) /* inside a character */
     kept--;
   do
-    shorter = stitch__arena_format(&c->arena, "%.*s~%zu", kept, whole, c->to->shortened_names++);
+    shorter = stitch__region_format(&c->region, "%.*s~%zu", kept, whole, c->to->shortened_names++);
   while (shorter && stitch__names_find(taken, shorter) != STITCH__NONE);
   return shorter;
 }
@@ -40,11 +40,11 @@ const stitch__expr *stitch__copier_axis(stitch__copier *c, const char *name, int
   if (value->dtype && axis >= -value->rank && axis < value->rank) {
     int at = stitch__axis_from_start(axis, value->rank);
     const stitch__expr *known = value->sizes ? value->sizes[at] : NULL;
-    if (!known) return stitch__expr_number(&c->arena, value->shape[at]);
+    if (!known) return stitch__expr_number(&c->region, value->shape[at]);
     /* No longer expression is taken, or they would grow with each level of inlining. */
     if (known->kind == STITCH_TERM_NAME && strcmp(known->text, "None") != 0) return known;
   }
-  stitch__expr *leaf = stitch__expr_leaf(&c->arena, STITCH_TERM_AXIS, value->name, index, axis);
+  stitch__expr *leaf = stitch__expr_leaf(&c->region, STITCH_TERM_AXIS, value->name, index, axis);
   if (leaf && !value->dtype) leaf->has |= STITCH__HAS_UNTYPED;
   return leaf;
 }
@@ -56,12 +56,12 @@ static const stitch__expr *translate_leaf(void *user, const stitch__expr *leaf) 
 }
 
 const stitch__expr *stitch__translate(stitch__copier *c, const stitch__expr *expr) {
-  return stitch__expr_copy(&c->arena, expr, translate_leaf, c);
+  return stitch__expr_copy(&c->region, expr, translate_leaf, c);
 }
 
 const char *stitch__translate_text(stitch__copier *c, const stitch__expr *expr, const char *text) {
   if (!expr || !(expr->has & STITCH__HAS_NAME)) return text ? text : "";
-  return stitch__expr_print(&c->arena, stitch__translate(c, expr));
+  return stitch__expr_print(&c->region, stitch__translate(c, expr));
 }
 
 /* ---- Dimensions and parameters --------------------------------------------------------------- */
@@ -118,7 +118,7 @@ static const stitch_pair *changes_of_view(stitch__copier *c, const stitch__value
   const stitch_pair *own = view->metadata, *base = c->from->values.items[view->source].metadata;
   if (own == base) return own;
   stitch_pair *changes =
-      STITCH__ARENA_NEW(&c->arena, stitch_pair, count_pairs(own) + count_pairs(base) + 1);
+      STITCH__REGION_NEW(&c->region, stitch_pair, count_pairs(own) + count_pairs(base) + 1);
   for (stitch_pair *next = changes; next && (own->key || base->key); next++) {
     int order = !own->key ? 1 : !base->key ? -1 : strcmp(own->key, base->key);
     *next = order > 0 ? (stitch_pair){base->key} : *own;
@@ -146,10 +146,10 @@ static const char *translate_reshape(stitch__copier *c, const stitch__value *vie
     const stitch__expr *known = view->sizes ? view->sizes[inferred] : NULL;
     shape->items[inferred] = known && known != &stitch__unknown
                                  ? stitch__translate(c, known)
-                                 : stitch__expr_number(&c->arena, view->shape[inferred]);
+                                 : stitch__expr_number(&c->region, view->shape[inferred]);
     if (!shape->items[inferred]) return NULL;
   }
-  return stitch__expr_print(&c->arena, shape);
+  return stitch__expr_print(&c->region, shape);
 }
 
 static stitch_status copy_view(stitch__copier *c, uint32_t index) {
@@ -169,7 +169,7 @@ static stitch_status copy_view(stitch__copier *c, uint32_t index) {
 /* One that has become a matter of plain numbers is tested, and not kept. */
 static stitch_status copy_check(stitch__copier *c, stitch__check check) {
   check.condition = stitch__translate(c, check.condition);
-  check.text = stitch__expr_print(&c->arena, check.condition);
+  check.text = stitch__expr_print(&c->region, check.condition);
   if (!check.text) return STITCH__NO_MEMORY(c->error);
   if (!(check.condition->has & STITCH__HAS_NAME)) return stitch__test_check(&check, NULL, c->error);
   return stitch_program_add_check(c->to, check.text, check.note, c->error);
@@ -177,9 +177,9 @@ static stitch_status copy_check(stitch__copier *c, stitch__check check) {
 
 /* The functions that fill a spec give false if memory ran out. */
 static bool describe_values(stitch__copier *c, const stitch__call *call, stitch_call_spec *spec) {
-  const char **args = STITCH__ARENA_NEW(&c->arena, const char *, call->operand_count + 1);
-  const char **results = STITCH__ARENA_NEW(&c->arena, const char *, call->result_count + 1);
-  const char **types = STITCH__ARENA_NEW(&c->arena, const char *, call->result_count + 1);
+  const char **args = STITCH__REGION_NEW(&c->region, const char *, call->operand_count + 1);
+  const char **results = STITCH__REGION_NEW(&c->region, const char *, call->result_count + 1);
+  const char **types = STITCH__REGION_NEW(&c->region, const char *, call->result_count + 1);
   if (!args || !results || !types) return false;
   for (size_t i = 0; i < call->operand_count; i++)
     args[i] = call->values[i] == STITCH__NONE ? "" : c->names[call->values[i]];
@@ -199,7 +199,7 @@ static bool describe_values(stitch__copier *c, const stitch__call *call, stitch_
 }
 
 static bool describe_attrs(stitch__copier *c, const stitch__call *call, stitch_call_spec *spec) {
-  stitch_attr *attrs = STITCH__ARENA_NEW(&c->arena, stitch_attr, call->attr_count + 1);
+  stitch_attr *attrs = STITCH__REGION_NEW(&c->region, stitch_attr, call->attr_count + 1);
   for (size_t i = 0; attrs && i < call->attr_count; i++) {
     attrs[i] = call->attrs[i];
     if (attrs[i].type != STITCH_ATTR_SIZE) continue;
@@ -213,7 +213,7 @@ static bool describe_attrs(stitch__copier *c, const stitch__call *call, stitch_c
 static bool describe_order(stitch__copier *c, uint32_t index, stitch_call_spec *spec) {
   const stitch__call *call = &c->from->calls.items[index];
   const stitch__call *copies = c->to->calls.items;
-  const char **after = STITCH__ARENA_NEW(&c->arena, const char *, call->after_count + 1);
+  const char **after = STITCH__REGION_NEW(&c->region, const char *, call->after_count + 1);
   for (size_t i = 0; after && i < call->after_count; i++)
     after[i] = copies[c->to->calls.count - index + call->after[i]].name;
   spec->after = after;

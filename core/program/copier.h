@@ -9,12 +9,12 @@ typedef struct stitch__copier {
   const stitch_program *from;
   const char *prefix; /* of the names that are not set below, and of those of calls */
   stitch_error *error;
-  stitch__arena arena;
+  stitch__region region;
   const char **names;        /* what each value of `from` is called in `to` */
   const stitch__expr **dims; /* and what each dimension is there */
 } stitch__copier;
 
-/* Makes room for `names` and `dims`. The caller frees the arena, whatever the result. */
+/* Makes room for `names` and `dims`. The caller frees the region, whatever the result. */
 stitch_status stitch__copier_init(stitch__copier *copier);
 
 /* A tree of `from` in the names of `to`, and its text. NULL if memory ran out. */

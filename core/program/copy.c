@@ -16,7 +16,7 @@ static stitch_status name_values(stitch__copier *c, const stitch_pair *names) {
 }
 
 static stitch_status fix_dim(stitch__copier *c, uint32_t dim, int64_t size) {
-  c->dims[dim] = stitch__expr_number(&c->arena, size);
+  c->dims[dim] = stitch__expr_number(&c->region, size);
   return c->dims[dim] ? STITCH_OK : STITCH__NO_MEMORY(c->error);
 }
 
@@ -95,7 +95,7 @@ stitch_status stitch_program_copy(const stitch_program *program, const stitch_co
   stitch__copier copier = {.from = program, .prefix = "", .error = error};
   STITCH__TRY(stitch_program_create(program->registry, &copier.to, error));
   stitch_status status = copy_program(&copier, &complete);
-  stitch__arena_free(&copier.arena);
+  stitch__region_free(&copier.region);
   if (status == STITCH_OK)
     *out_copy = copier.to;
   else

@@ -25,15 +25,16 @@ static stitch_status bind_name(void *user, stitch__expr *leaf, stitch_error *err
                       value->name, stitch__type_text(&type).text, leaf->number);
 }
 
-stitch_status stitch__parse(const stitch_program *program, stitch__arena *arena, stitch__form form,
-                            const char *text, const stitch__expr **out_expr, stitch_error *error) {
-  return stitch__expr_parse(arena, form, text, bind_name, (void *)program, out_expr, error);
+stitch_status stitch__parse(const stitch_program *program, stitch__region *region,
+                            stitch__form form, const char *text, const stitch__expr **out_expr,
+                            stitch_error *error) {
+  return stitch__expr_parse(region, form, text, bind_name, (void *)program, out_expr, error);
 }
 
 stitch_status stitch__keep(stitch_program *program, const stitch__expr **expr,
                            const char **out_text, stitch_error *error) {
-  *out_text = stitch__expr_print(&program->arena, *expr);
-  *expr = stitch__expr_copy(&program->arena, *expr, NULL, NULL);
+  *out_text = stitch__expr_print(&program->region, *expr);
+  *expr = stitch__expr_copy(&program->region, *expr, NULL, NULL);
   return *out_text && *expr ? STITCH_OK : STITCH__NO_MEMORY(error);
 }
 
@@ -55,7 +56,7 @@ static stitch_status give_stated_type(stitch_program *program, stitch__value *va
   stitch__env env = stitch__env_at_bounds(program);
   STITCH__TRY(stitch__stated_type(value, &env, &type, error));
   STITCH__TRY(stitch__set_value_type(program, value, &type, error));
-  stitch__algebra algebra = {program, &program->arena};
+  stitch__algebra algebra = {program, &program->region};
   stitch__size sizes[STITCH_MAX_RANK];
   for (int axis = 0; axis < type.rank; axis++)
     sizes[axis] = stitch__simplify(&algebra, value->expr->items[axis]);
@@ -72,7 +73,7 @@ stitch_status stitch__declare_type(stitch_program *program, stitch__value *value
   STITCH__TRY(status);
   if (value->expr->has & STITCH__HAS_NAME)
     return stitch__keep(program, &value->expr, &value->text, error);
-  value->text = stitch__expr_print(&program->arena, value->expr);
+  value->text = stitch__expr_print(&program->region, value->expr);
   value->expr = NULL;
   return value->text ? STITCH_OK : STITCH__NO_MEMORY(error);
 }
@@ -103,6 +104,6 @@ stitch_status stitch__declare_view(stitch_program *program, stitch__value *view,
   if (status != STITCH_OK) stitch__blame_text(forms[view->kind], text, error);
   STITCH__TRY(status);
   view->needs_format_2 = view->kind > STITCH_KIND_SLICE || !fits_format_1(view->expr);
-  view->text = stitch__expr_print(&program->arena, view->expr);
+  view->text = stitch__expr_print(&program->region, view->expr);
   return view->text ? STITCH_OK : STITCH__NO_MEMORY(error);
 }

@@ -44,7 +44,7 @@ stitch_status stitch__program_freeze(stitch_program *program, stitch_error *erro
   stitch_status status = program->frozen ? STITCH_OK : check_handlers(program, error);
   if (status == STITCH_OK && !program->frozen) {
     refresh_value_metadata(program);
-    stitch__arena_free(&program->workspace);
+    stitch__region_free(&program->workspace);
   }
   program->frozen += status == STITCH_OK;
   stitch__lock_release(&program->freeze_lock);

@@ -19,8 +19,8 @@ void stitch__tensor_set_type(DLTensor *dl, const stitch_type *type) {
 }
 
 bool stitch__tensor_init(stitch__tensor *tensor, const stitch__value *value, bool typed,
-                         stitch__arena *arena) {
-  int64_t *sizes = STITCH__ARENA_NEW(arena, int64_t, 2 * (size_t)value->rank);
+                         stitch__region *region) {
+  int64_t *sizes = STITCH__REGION_NEW(region, int64_t, 2 * (size_t)value->rank);
   if (!sizes) return false;
   *tensor = (stitch__tensor){{.shape = sizes, .strides = sizes + value->rank}, value->offset};
   if (typed) set_type(&tensor->dl, value->dtype, value->shape, value->rank);

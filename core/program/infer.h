@@ -13,9 +13,9 @@ typedef struct stitch__tensor {
 /* `dl->shape` and `dl->strides` have room for the rank. The strides become compact. */
 void stitch__tensor_set_type(DLTensor *dl, const stitch_type *type);
 /* With no memory and, if `typed`, the value's type at the bounds and compact strides. Its sizes go
- * into `arena`. */
+ * into `region`. */
 bool stitch__tensor_init(stitch__tensor *tensor, const stitch__value *value, bool typed,
-                         stitch__arena *arena);
+                         stitch__region *region);
 
 /* Of an input, or of a result whose type is stated. */
 stitch_status stitch__stated_type(const stitch__value *value, const stitch__env *env,

@@ -57,8 +57,8 @@ static stitch_status name_ports(inliner *in) {
     return STITCH__FAIL(c->error, STITCH_INVALID_ARGUMENT,
                         "got %zu arguments and %zu results, expected %zu and %zu", args, results,
                         c->from->inputs.count, c->from->outputs.count);
-  in->arguments = STITCH__ARENA_NEW(&c->arena, argument, args);
-  in->is_alias = STITCH__ARENA_NEW(&c->arena, bool, results);
+  in->arguments = STITCH__REGION_NEW(&c->region, argument, args);
+  in->is_alias = STITCH__REGION_NEW(&c->region, bool, results);
   if (!in->arguments || !in->is_alias) return STITCH__NO_MEMORY(c->error);
   for (size_t i = 0; i < args; i++)
     STITCH__TRY(take_argument(in, i));
@@ -75,17 +75,17 @@ static stitch_status name_ports(inliner *in) {
 static stitch_status require(inliner *in, size_t index, int kind, const stitch__expr *left,
                              const stitch__expr *right) {
   stitch__copier *c = &in->copier;
-  const stitch__expr *condition = stitch__expr_pair(&c->arena, kind, left, right);
+  const stitch__expr *condition = stitch__expr_pair(&c->region, kind, left, right);
   if (!condition) return STITCH__NO_MEMORY(c->error);
   if (condition->has & STITCH__HAS_UNTYPED) return STITCH_OK;
-  stitch__algebra algebra = {c->to, &c->arena};
+  stitch__algebra algebra = {c->to, &c->region};
   stitch__size size = stitch__simplify(&algebra, left);
   if (kind == STITCH__EQUAL ? stitch__sizes_equal(size, stitch__simplify(&algebra, right))
                             : stitch__size_at_least(size, 0))
     return STITCH_OK;
-  const char *text = stitch__expr_print(&c->arena, condition);
-  const char *note = stitch__arena_format(&c->arena, "the inlined input %s is %s",
-                                          input_at(in, index)->name, input_at(in, index)->text);
+  const char *text = stitch__expr_print(&c->region, condition);
+  const char *note = stitch__region_format(&c->region, "the inlined input %s is %s",
+                                           input_at(in, index)->name, input_at(in, index)->text);
   if (!text || !note || algebra.failed) return STITCH__NO_MEMORY(c->error);
   stitch_status status = stitch_program_add_check(c->to, text, note, c->error);
   return status == STITCH_TYPE_MISMATCH ? misfit(in, index) : status;
@@ -98,7 +98,7 @@ static const stitch__expr *argument_axis(inliner *in, size_t index, int axis) {
 /* The dimension becomes (size-offset)//factor. */
 static stitch_status solve_dim(inliner *in, size_t index, int axis, const stitch__linear *linear) {
   stitch__copier *c = &in->copier;
-  stitch__arena *arena = &c->arena;
+  stitch__region *region = &c->region;
   const stitch__value *value = argument_at(in, index);
   int64_t at_bounds;
   if (value->dtype && (!stitch__linear_solve(linear, value->shape[axis], &at_bounds) ||
@@ -106,14 +106,14 @@ static stitch_status solve_dim(inliner *in, size_t index, int axis, const stitch
     return misfit(in, index);
   const stitch__expr *dim = argument_axis(in, index, axis);
   if (linear->offset)
-    dim =
-        stitch__expr_pair(arena, STITCH__SUBTRACT, dim, stitch__expr_number(arena, linear->offset));
+    dim = stitch__expr_pair(region, STITCH__SUBTRACT, dim,
+                            stitch__expr_number(region, linear->offset));
   if (linear->factor != 1)
-    dim = stitch__expr_pair(arena, STITCH__FLOOR_DIVIDE, dim,
-                            stitch__expr_number(arena, linear->factor));
+    dim = stitch__expr_pair(region, STITCH__FLOOR_DIVIDE, dim,
+                            stitch__expr_number(region, linear->factor));
   c->dims[linear->name->index] = dim;
   if (dim && !linear->offset && linear->factor == 1) return STITCH_OK;
-  return require(in, index, STITCH__AT_LEAST, dim, stitch__expr_number(arena, 0));
+  return require(in, index, STITCH__AT_LEAST, dim, stitch__expr_number(region, 0));
 }
 
 static stitch_status solve_dims(inliner *in, size_t index) {
@@ -131,7 +131,7 @@ static stitch_status require_type(inliner *in, size_t index) {
   for (int axis = 0; axis < input->rank; axis++) {
     const stitch__expr *wanted = input->expr
                                      ? stitch__translate(&in->copier, input->expr->items[axis])
-                                     : stitch__expr_number(&in->copier.arena, input->shape[axis]);
+                                     : stitch__expr_number(&in->copier.region, input->shape[axis]);
     STITCH__TRY(require(in, index, STITCH__EQUAL, argument_axis(in, index, axis), wanted));
   }
   return STITCH_OK;
@@ -143,7 +143,7 @@ static void mark_dim(void *is_named, const stitch__expr *leaf) {
 
 static stitch_status share_other_dims(stitch__copier *c) {
   const stitch_program *from = c->from;
-  bool *is_named = STITCH__ARENA_NEW(&c->arena, bool, from->dims.count);
+  bool *is_named = STITCH__REGION_NEW(&c->region, bool, from->dims.count);
   if (!is_named) return STITCH__NO_MEMORY(c->error);
   for (size_t i = 0; i < from->values.count; i++)
     stitch__expr_leaves(from->values.items[i].expr, mark_dim, is_named);
@@ -239,6 +239,6 @@ stitch_status stitch_program_inline(stitch_program *program, const stitch_progra
     roll_back(&in, before);
     stitch__prefix(error, "inlining as \"%s\"", in.copier.prefix);
   }
-  stitch__arena_free(&in.copier.arena);
+  stitch__region_free(&in.copier.region);
   return status;
 }

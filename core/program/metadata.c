@@ -61,12 +61,13 @@ static int compare_keys(const void *a, const void *b) {
 /* A checked and sorted copy that ends with a NULL key. Its strings are the program's. */
 static stitch_status own_changes(stitch_program *program, const stitch_pair *changes, size_t count,
                                  stitch_pair **out_owned, stitch_error *error) {
-  stitch_pair *owned = STITCH__ARENA_NEW(&program->workspace, stitch_pair, count + 1);
+  stitch_pair *owned = STITCH__REGION_NEW(&program->workspace, stitch_pair, count + 1);
   if (!owned) return STITCH__NO_MEMORY(error);
   for (size_t i = 0; i < count; i++) {
     STITCH__TRY(check_pair(&changes[i], error));
-    owned[i].key = stitch__arena_string(&program->arena, changes[i].key);
-    if (changes[i].value) owned[i].value = stitch__arena_string(&program->arena, changes[i].value);
+    owned[i].key = stitch__region_string(&program->region, changes[i].key);
+    if (changes[i].value)
+      owned[i].value = stitch__region_string(&program->region, changes[i].value);
     if (!owned[i].key || !owned[i].value != !changes[i].value) return STITCH__NO_MEMORY(error);
   }
   qsort(owned, count, sizeof *owned, compare_keys);
@@ -89,7 +90,7 @@ stitch_status stitch__metadata_merge(stitch_program *program, const stitch_pair 
   stitch_pair *change;
   STITCH__TRY(own_changes(program, changes, count, &change, error));
   stitch_pair *merged =
-      STITCH__ARENA_NEW(&program->arena, stitch_pair, length_of(base) + count + 1);
+      STITCH__REGION_NEW(&program->region, stitch_pair, length_of(base) + count + 1);
   if (!merged) return STITCH__NO_MEMORY(error);
   *out_merged = merged;
   while (base->key || change->key) {

@@ -16,7 +16,7 @@ stitch_status stitch_program_create(stitch_registry *registry, stitch_program **
   *program = (stitch_program){.refs = 1,
                               .registry = registry,
                               .allocator = allocator,
-                              .arena = {allocator},
+                              .region = {allocator},
                               .workspace = {allocator},
                               .metadata = stitch__no_metadata,
                               .format = 1};
@@ -38,8 +38,8 @@ void stitch_program_release(stitch_program *program) {
   stitch__names_free(&program->param_names, allocator);
   stitch__names_free(&program->value_names, allocator);
   stitch__names_free(&program->call_names, allocator);
-  stitch__arena_free(&program->arena);
-  stitch__arena_free(&program->workspace);
+  stitch__region_free(&program->region);
+  stitch__region_free(&program->workspace);
   stitch__free(allocator, program);
   stitch_registry_release(registry);
 }
@@ -49,7 +49,7 @@ stitch_status stitch__begin_edit(stitch_program *program, stitch_error *error) {
   if (program->frozen)
     return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT,
                         "the program cannot be edited, because an executable was made of it");
-  stitch__arena_reset(&program->workspace);
+  stitch__region_reset(&program->workspace);
   return STITCH_OK;
 }
 
@@ -60,7 +60,7 @@ static stitch_status claim_name(stitch_program *program, stitch__names *names, c
   if (stitch__names_find(names, *name) != STITCH__NONE)
     return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "the %s \"%s\" is declared twice", kind,
                         *name);
-  *name = stitch__arena_string(&program->arena, *name);
+  *name = stitch__region_string(&program->region, *name);
   if (*name && stitch__names_reserve(names, program->allocator, 1)) return STITCH_OK;
   return STITCH__NO_MEMORY(error);
 }
@@ -80,7 +80,7 @@ stitch_status stitch_program_add_dim(stitch_program *program, const char *name, 
                         bound, STITCH__MAX_BYTES);
   uint32_t index = (uint32_t)program->dims.count;
   stitch__dim dim = {name, bound,
-                     stitch__expr_leaf(&program->arena, STITCH_TERM_NAME, name, index, bound),
+                     stitch__expr_leaf(&program->region, STITCH_TERM_NAME, name, index, bound),
                      STITCH__NONE};
   if (!dim.expr || !STITCH__PUSH(program->allocator, &program->dims, dim))
     return STITCH__NO_MEMORY(error);
@@ -109,7 +109,7 @@ stitch_status stitch_program_add_param(stitch_program *program, const stitch_att
     return STITCH__FAIL(error, STITCH_TYPE_MISMATCH,
                         "parameter \"%s\": expected bool, int or float, got %s", copy.name,
                         stitch__attr_type_name(copy.type));
-  STITCH__TRY(stitch__attr_copy(&program->arena, &copy, &copy, error));
+  STITCH__TRY(stitch__attr_copy(&program->region, &copy, &copy, error));
   if (!STITCH__PUSH(program->allocator, &program->params, copy)) return STITCH__NO_MEMORY(error);
   stitch__names_set(&program->param_names, copy.name, (uint32_t)program->params.count - 1);
   return STITCH_OK;

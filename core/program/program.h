@@ -73,7 +73,7 @@ struct stitch_program {
   stitch__refs refs;
   stitch_registry *registry;
   const stitch_allocator *allocator;
-  stitch__arena arena;
+  stitch__region region;
   const stitch_pair *metadata;
   STITCH__VECTOR(stitch__dim) dims;
   STITCH__VECTOR(stitch_attr) params;
@@ -84,9 +84,9 @@ struct stitch_program {
   STITCH__VECTOR(uint32_t) inputs, outputs;   /* values */
   STITCH__VECTOR(const stitch_pair *) scopes; /* each merged with those outside it */
   stitch__names dim_names, param_names, value_names, call_names;
-  size_t shortened_names;  /* by inlining */
-  uint32_t format;         /* the lowest format of files that holds it */
-  stitch__arena workspace; /* for one builder function at a time */
+  size_t shortened_names;   /* by inlining */
+  uint32_t format;          /* the lowest format of files that holds it */
+  stitch__region workspace; /* for one builder function at a time */
   stitch__lock freeze_lock;
   uint64_t frozen; /* freezes that were not undone */
 };
@@ -149,15 +149,15 @@ stitch_status stitch__check_index(const stitch_program *program, stitch_part par
                                   stitch_error *error);
 
 /* The call's attributes with the first values of parameters, and with room for its sizes: a copy in
- * `arena` if it has either, else its own. NULL if memory ran out. */
+ * `region` if it has either, else its own. NULL if memory ran out. */
 const stitch_attr *stitch__resolve_attrs(const stitch_program *program, const stitch__call *call,
-                                         stitch__arena *arena);
+                                         stitch__region *region);
 /* Gives the sizes among those attributes their present values. */
 stitch_status stitch__evaluate_attrs(const stitch__call *call, const stitch_attr *resolved,
                                      const stitch__env *env, stitch_error *error);
 /* A copy of those that later values do not reach. NULL if memory ran out. */
 const stitch_attr *stitch__snapshot_attrs(const stitch__call *call, const stitch_attr *resolved,
-                                          stitch__arena *arena);
+                                          stitch__region *region);
 
 /* What a handler declares of its operand or result at `index`, which may be in a variadic tail. */
 const stitch_operand *stitch__declared_operand(const stitch__handler *handler, size_t index);

@@ -82,7 +82,7 @@ static int terms_in(const stitch__expr *expr) {
 }
 
 static const stitch__expr *tree_of(stitch__algebra *algebra, stitch__size size) {
-  return size.expr ? size.expr : stitch__expr_number(algebra->arena, size.number);
+  return size.expr ? size.expr : stitch__expr_number(algebra->region, size.number);
 }
 
 /* With no simplification. */
@@ -94,7 +94,7 @@ static stitch__size join(stitch__algebra *algebra, int kind, stitch__size a, sti
     return stitch__apply(kind, a.number, b.number, &number) ? STITCH__UNKNOWN_SIZE
                                                             : STITCH__FIXED_SIZE(number);
   return made(algebra,
-              stitch__expr_pair(algebra->arena, kind, tree_of(algebra, a), tree_of(algebra, b)));
+              stitch__expr_pair(algebra->region, kind, tree_of(algebra, a), tree_of(algebra, b)));
 }
 
 /* Takes the constant out of a sum, and gives it. */
@@ -222,7 +222,7 @@ stitch__size stitch__axis_size(stitch__algebra *algebra, uint32_t index, int axi
   const stitch__expr *known = value->sizes ? value->sizes[axis] : NULL;
   if (!known) return STITCH__FIXED_SIZE(value->shape[axis]);
   if (known != &stitch__unknown) return (stitch__size){known};
-  return made(algebra, stitch__expr_leaf(algebra->arena, STITCH_TERM_AXIS, value->name, index,
+  return made(algebra, stitch__expr_leaf(algebra->region, STITCH_TERM_AXIS, value->name, index,
                                          axis - value->rank));
 }
 
@@ -266,12 +266,12 @@ stitch_status stitch__set_value_sizes(stitch__algebra *algebra, stitch__value *v
     const stitch__expr *expr = exprs[axis] = sizes[axis].expr;
     is_fixed &= !expr;
     if (!expr || expr->printed) continue;
-    ((stitch__expr *)expr)->printed = stitch__expr_print(algebra->arena, expr);
+    ((stitch__expr *)expr)->printed = stitch__expr_print(algebra->region, expr);
     algebra->failed |= !expr->printed;
   }
   if (!is_fixed) {
     value->dynamic = true;
-    value->sizes = stitch__arena_copy(algebra->arena, exprs, value->rank, sizeof *exprs);
+    value->sizes = stitch__region_copy(algebra->region, exprs, value->rank, sizeof *exprs);
     algebra->failed |= !value->sizes;
   }
   return algebra->failed ? STITCH__NO_MEMORY(error) : STITCH_OK;

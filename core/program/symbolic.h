@@ -19,7 +19,7 @@ extern const stitch__expr stitch__unknown;
 /* Where sizes are worked out. If memory runs out, they are unknown and `failed` is set. */
 typedef struct stitch__algebra {
   const stitch_program *program;
-  stitch__arena *arena;
+  stitch__region *region;
   bool failed;
 } stitch__algebra;
 
@@ -49,7 +49,7 @@ stitch__size stitch__quotient(stitch__algebra *algebra, const stitch__size *abov
 bool stitch__may_vary(stitch__algebra *algebra, const stitch__expr *expr);
 
 /* Gives a value that has its type the sizes of its axes, and marks it dynamic unless all are fixed.
- * The algebra works in the program's own arena. */
+ * The algebra works in the program's own region. */
 stitch_status stitch__set_value_sizes(stitch__algebra *algebra, stitch__value *value,
                                       const stitch__size *sizes, stitch_error *error);
 void stitch__set_unknown_sizes(stitch__value *value);

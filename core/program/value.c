@@ -54,7 +54,7 @@ stitch_status stitch__draft_value(stitch_program *program, size_t index, const c
     taken |= !strcmp(program->values.items[draft].name, name);
   if (taken)
     return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "the value \"%s\" is defined twice", name);
-  name = stitch__arena_string(&program->arena, name);
+  name = stitch__region_string(&program->region, name);
   program->values.items[index] = (stitch__value){.name = name,
                                                  .metadata = stitch__no_metadata,
                                                  .root = (uint32_t)index,
@@ -68,7 +68,7 @@ stitch_status stitch__set_value_type(stitch_program *program, stitch__value *val
                                      const stitch_type *type, stitch_error *error) {
   value->dtype = type->dtype;
   value->rank = (uint8_t)type->rank;
-  value->shape = stitch__arena_copy(&program->arena, type->shape, value->rank, sizeof(int64_t));
+  value->shape = stitch__region_copy(&program->region, type->shape, value->rank, sizeof(int64_t));
   return value->shape ? STITCH_OK : STITCH__NO_MEMORY(error);
 }
 
@@ -137,7 +137,7 @@ static stitch_status set_view_layout(stitch_program *program, stitch__value *vie
                                      const stitch__layout *layout, stitch_error *error) {
   view->dtype = layout->type.dtype;
   view->rank = (uint8_t)layout->type.rank;
-  int64_t *sizes = STITCH__ARENA_NEW(&program->arena, int64_t, 2 * (size_t)view->rank);
+  int64_t *sizes = STITCH__REGION_NEW(&program->region, int64_t, 2 * (size_t)view->rank);
   if (!sizes) return STITCH__NO_MEMORY(error);
   view->shape = memcpy(sizes, layout->type.shape, view->rank * sizeof *sizes);
   memcpy(sizes + view->rank, layout->strides, view->rank * sizeof *sizes);
@@ -155,7 +155,7 @@ static stitch_status place_view(stitch_program *program, stitch__value *view, st
   view->holder = needs_copy ? view->source : base->holder;
   if (!needs_copy) view->offset += base->offset;
 
-  stitch__algebra algebra = {program, &program->arena};
+  stitch__algebra algebra = {program, &program->region};
   view->dynamic = base->dynamic || stitch__may_vary(&algebra, view->expr);
   if (!view->dynamic) return STITCH_OK;
   stitch__size sizes[STITCH_MAX_RANK];
@@ -175,7 +175,7 @@ static stitch_status define_view(stitch_program *program, stitch__value *view,
   if (base->dtype && !(view->expr->has & STITCH__HAS_UNTYPED))
     STITCH__TRY(place_view(program, view, error));
   bool is_needed = view->dynamic || view->expr->has & STITCH__HAS_NAME;
-  view->expr = is_needed ? stitch__expr_copy(&program->arena, view->expr, NULL, NULL) : NULL;
+  view->expr = is_needed ? stitch__expr_copy(&program->region, view->expr, NULL, NULL) : NULL;
   return view->expr || !is_needed ? STITCH_OK : STITCH__NO_MEMORY(error);
 }
 

@@ -137,7 +137,7 @@ stitch_status stitch__site_adopt(stitch__site *site, stitch__recorder *recorder,
   bool mergeable = is_prefix(fresh, held) || (is_plain_chain(held) && is_plain_chain(fresh));
   if (mergeable && held.count) {
     stitch__command *room =
-        STITCH__ARENA_NEW(&recorder->arena, stitch__command, held.count + fresh.count);
+        STITCH__REGION_NEW(&recorder->region, stitch__command, held.count + fresh.count);
     if (!room) return STITCH__NO_MEMORY(error);
     merged = merge(held, fresh, room);
   }
@@ -149,7 +149,7 @@ stitch_status stitch__site_adopt(stitch__site *site, stitch__recorder *recorder,
   if (change && recorder->keeps_structure) return STITCH__REFUSE_REBUILD(error, change);
   if (mergeable && fits_in_place(held, merged))
     store_in_place(held, merged);
-  else if (!store_anew(site, merged, recorder->arena.allocator))
+  else if (!store_anew(site, merged, recorder->region.allocator))
     return STITCH__NO_MEMORY(error);
   if (change) *out_restructured = change;
   return STITCH_OK;

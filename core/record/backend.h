@@ -8,7 +8,7 @@
 #include "record/graph.h"
 
 /* All that a back end knows of an executable, which owns it. */
-typedef struct stitch__work {
+typedef struct stitch__execution {
   stitch_device *device;
   const stitch_allocator *allocator;
   const stitch_program *program;
@@ -23,10 +23,10 @@ typedef struct stitch__work {
   stitch_stats stats;    /* the back end counts nodes, graphs and child_graphs */
   stitch__object *owner; /* keeps all of this alive, for as long as a host's graph needs it */
   stitch__object *arena; /* likewise the executable's own arena; NULL if it has none */
-} stitch__work;
+} stitch__execution;
 
 /* Names the site in the message of a failure. */
-void stitch__blame_site(const stitch__work *work, uint32_t site, stitch_error *error);
+void stitch__blame_site(const stitch__execution *execution, uint32_t site, stitch_error *error);
 
 /* A back end's graph, and its launches, for one executable. */
 typedef struct stitch__runner stitch__runner;
@@ -37,8 +37,8 @@ struct stitch__recorder;
 
 /* `error` is never NULL. All run with the device entered. */
 typedef struct stitch__backend {
-  /* The sites exist and hold no commands yet. `work` outlives the runner. */
-  stitch_status (*open_runner)(stitch__work *work, stitch__runner **out_runner,
+  /* The sites exist and hold no commands yet. `execution` outlives the runner. */
+  stitch_status (*open_runner)(stitch__execution *execution, stitch__runner **out_runner,
                                stitch_error *error);
   void (*close_runner)(stitch__runner *runner);
   /* Makes its own form of the command graph, in place of any earlier one.

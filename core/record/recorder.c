@@ -30,8 +30,8 @@ static stitch_status append(stitch__recorder *recorder, stitch__command *command
   if (command->args_bytes && !command->args)
     return REFUSE(recorder, STITCH_INVALID_ARGUMENT, "command %zu has %u bytes of NULL arguments",
                   recorder->commands.count, command->args_bytes);
-  void *args = stitch__arena_allocate(&recorder->arena, command->args_bytes / ARGS_ALIGNMENT + 1,
-                                      ARGS_ALIGNMENT);
+  void *args = stitch__region_allocate(&recorder->region, command->args_bytes / ARGS_ALIGNMENT + 1,
+                                       ARGS_ALIGNMENT);
   if (!args) return out_of_memory(recorder);
   if (command->args_bytes) memcpy(args, command->args, command->args_bytes);
   command->args = args;
@@ -40,7 +40,7 @@ static stitch_status append(stitch__recorder *recorder, stitch__command *command
   command->after_count = recorder->after_count;
   recorder->after = NULL;
   recorder->after_count = 0;
-  return STITCH__PUSH(recorder->arena.allocator, &recorder->commands, *command)
+  return STITCH__PUSH(recorder->region.allocator, &recorder->commands, *command)
              ? STITCH_OK
              : out_of_memory(recorder);
 }
@@ -137,7 +137,7 @@ static stitch_status record_after(stitch_recorder *api, const uint32_t *commands
       return REFUSE(recorder, STITCH_OUT_OF_RANGE,
                     "command %zu cannot wait for command %u, which is not earlier",
                     recorder->commands.count, commands[i]);
-  recorder->after = stitch__arena_copy(&recorder->arena, commands, count, sizeof *commands);
+  recorder->after = stitch__region_copy(&recorder->region, commands, count, sizeof *commands);
   recorder->after_count = (uint32_t)count;
   return recorder->after ? STITCH_OK : out_of_memory(recorder);
 }
@@ -161,7 +161,7 @@ static stitch_status own(stitch_recorder *api, void *resource, void (*release)(v
   if (!release)
     return REFUSE(recorder, STITCH_INVALID_ARGUMENT, "a resource needs a function to release it");
   if (check_open(recorder) == STITCH_OK &&
-      stitch__resources_add(&recorder->resources, recorder->site, recorder->arena.allocator,
+      stitch__resources_add(&recorder->resources, recorder->site, recorder->region.allocator,
                             resource, release))
     return STITCH_OK;
   release(resource);
@@ -181,7 +181,7 @@ static void tie_functions_to_resources(stitch__recorder *recorder) {
 void stitch__recorder_init(stitch__recorder *recorder, const stitch_allocator *allocator) {
   *recorder = (stitch__recorder){.api = {sizeof(stitch_recorder), record_task, record_kernel,
                                          record_copy, record_fill, record_after, edit_args, own},
-                                 .arena = {allocator}};
+                                 .region = {allocator}};
 }
 
 void stitch__recorder_drop(stitch__recorder *recorder) {
@@ -193,7 +193,7 @@ void stitch__recorder_drop(stitch__recorder *recorder) {
 
 void stitch__recorder_begin(stitch__recorder *recorder, stitch__site *site, bool updating) {
   stitch__recorder_drop(recorder);
-  stitch__arena_reset(&recorder->arena);
+  stitch__region_reset(&recorder->region);
   recorder->after_count = 0;
   recorder->after = NULL;
   recorder->site = site;
@@ -203,8 +203,8 @@ void stitch__recorder_begin(stitch__recorder *recorder, stitch__site *site, bool
 
 void stitch__recorder_free(stitch__recorder *recorder) {
   stitch__recorder_drop(recorder);
-  stitch__free(recorder->arena.allocator, recorder->commands.items);
-  stitch__arena_free(&recorder->arena);
+  stitch__free(recorder->region.allocator, recorder->commands.items);
+  stitch__region_free(&recorder->region);
 }
 
 stitch_status stitch__recorder_run_hook(stitch__recorder *recorder, const stitch_call *call,

@@ -9,7 +9,7 @@ typedef struct stitch__recorder {
   stitch_recorder api;
   stitch__site *site;
   STITCH__VECTOR(stitch__command) commands;
-  stitch__arena arena;       /* their arguments and dependencies */
+  stitch__region region;     /* their arguments and dependencies */
   stitch__object *resources; /* that the hook gave it to own, or NULL */
   uint32_t *after;           /* for the next command */
   uint32_t after_count;
@@ -49,8 +49,8 @@ stitch_status stitch__site_adopt(stitch__site *site, stitch__recorder *recorder,
                                  const char **out_restructured, stitch_error *error);
 
 /* Brings a site's commands up to date with its tensors and attributes, by the cheapest way. */
-stitch_status stitch__site_refresh(stitch__work *work, stitch__runner *runner, uint32_t site,
-                                   stitch__recorder *recorder, const char **out_restructured,
-                                   stitch_error *error);
+stitch_status stitch__site_refresh(stitch__execution *execution, stitch__runner *runner,
+                                   uint32_t site, stitch__recorder *recorder,
+                                   const char **out_restructured, stitch_error *error);
 
 #endif

@@ -58,16 +58,17 @@ static void set_reason(stitch__site *site, stitch__reason reason) {
 }
 
 /* Leaves the recorder empty unless the site's reason is that it has `record`. */
-static stitch_status try_record_hook(stitch__work *work, stitch__site *site,
+static stitch_status try_record_hook(stitch__execution *execution, stitch__site *site,
                                      stitch__recorder *recorder, stitch_error *error) {
   stitch__reason best;
   stitch__choose_entry(&site->call->handler->descriptor,
-                       work->device->info.device.device_type == kDLCUDA, work->eager, &best);
+                       execution->device->info.device.device_type == kDLCUDA, execution->eager,
+                       &best);
   set_reason(site, best);
   stitch__recorder_begin(recorder, site, false);
   if (best != STITCH__HAS_RECORD) return STITCH_OK;
   stitch_call call = stitch__site_call(site);
-  work->stats.records++;
+  execution->stats.records++;
   stitch_status status = stitch__recorder_run_hook(recorder, &call, error);
   if (status != STITCH_USE_EXECUTE) return status;
   set_reason(site, stitch__site_is_cuda(site) ? STITCH__ASKED_FOR_CAPTURE : STITCH__CPU_EXECUTE);
@@ -75,56 +76,57 @@ static stitch_status try_record_hook(stitch__work *work, stitch__site *site,
   return STITCH_OK;
 }
 
-static stitch_status record_copy(stitch__work *work, uint32_t index, stitch__recorder *recorder,
-                                 stitch_error *error) {
-  uint32_t from = work->lowered->ops.items[index].tensors[0];
-  stitch__recorder_begin(recorder, &work->sites[index], false);
-  work->stats.records++;
-  return stitch__record_copy(recorder, stitch__tensor_value(work->lowered, from)->strided, error);
+static stitch_status record_copy(stitch__execution *execution, uint32_t index,
+                                 stitch__recorder *recorder, stitch_error *error) {
+  uint32_t from = execution->lowered->ops.items[index].tensors[0];
+  stitch__recorder_begin(recorder, &execution->sites[index], false);
+  execution->stats.records++;
+  return stitch__record_copy(recorder, stitch__tensor_value(execution->lowered, from)->strided,
+                             error);
 }
 
-static stitch_status record_again(stitch__work *work, stitch__runner *runner, uint32_t index,
-                                  stitch__recorder *recorder, stitch_error *error) {
-  stitch__site *site = &work->sites[index];
-  if (!site->call) return record_copy(work, index, recorder, error);
-  STITCH__TRY(try_record_hook(work, site, recorder, error));
+static stitch_status record_again(stitch__execution *execution, stitch__runner *runner,
+                                  uint32_t index, stitch__recorder *recorder, stitch_error *error) {
+  stitch__site *site = &execution->sites[index];
+  if (!site->call) return record_copy(execution, index, recorder, error);
+  STITCH__TRY(try_record_hook(execution, site, recorder, error));
   if (site->reason == STITCH__CPU_EXECUTE) return record_execute_task(recorder, error);
   if (site->entry == STITCH_ENTRY_RECORDED || site->entry == STITCH_ENTRY_SPLIT ||
       recorder->at_bounds)
     return STITCH_OK;
-  work->stats.records++;
-  return work->device->backend->record_fallback(runner, index, recorder, error);
+  execution->stats.records++;
+  return execution->device->backend->record_fallback(runner, index, recorder, error);
 }
 
 /* Pending launches may still use those of the recording before. */
-static void adopt_resources(const stitch__work *work, stitch__runner *runner, stitch__site *site,
-                            const stitch__recorder *recorder) {
-  if (site->resources && work->device->backend->retire)
-    work->device->backend->retire(runner, site->resources);
+static void adopt_resources(const stitch__execution *execution, stitch__runner *runner,
+                            stitch__site *site, const stitch__recorder *recorder) {
+  if (site->resources && execution->device->backend->retire)
+    execution->device->backend->retire(runner, site->resources);
   else
     stitch__object_release(site->resources);
   site->resources = stitch__object_retain(recorder->resources);
 }
 
-stitch_status stitch__site_refresh(stitch__work *work, stitch__runner *runner, uint32_t index,
-                                   stitch__recorder *recorder, const char **out_restructured,
-                                   stitch_error *error) {
-  stitch__site *site = &work->sites[index];
-  bool updating = !work->eager && can_update(site);
+stitch_status stitch__site_refresh(stitch__execution *execution, stitch__runner *runner,
+                                   uint32_t index, stitch__recorder *recorder,
+                                   const char **out_restructured, stitch_error *error) {
+  stitch__site *site = &execution->sites[index];
+  bool updating = !execution->eager && can_update(site);
   site->reshaped = true; /* so that a site is recorded in full after any failure */
   if (updating) {
     stitch_call call = stitch__site_call(site);
     stitch__recorder_begin(recorder, site, true);
     stitch_status status = stitch__recorder_run_hook(recorder, &call, error);
     if (status == STITCH_OK) {
-      work->stats.updates++;
+      execution->stats.updates++;
       site->reshaped = false;
     }
     if (status != STITCH_RECORD_AGAIN) return status;
   }
-  stitch_status status = record_again(work, runner, index, recorder, error);
+  stitch_status status = record_again(execution, runner, index, recorder, error);
   if (status == STITCH_OK) status = stitch__site_adopt(site, recorder, out_restructured, error);
-  if (status == STITCH_OK) adopt_resources(work, runner, site, recorder);
+  if (status == STITCH_OK) adopt_resources(execution, runner, site, recorder);
   stitch__recorder_drop(recorder);
   STITCH__TRY(status);
   if (site->impl->update) site->alignment = alignment_digest(site);

@@ -82,6 +82,6 @@ stitch_status stitch__site_execute(const stitch__site *site, const stitch_call *
   return status == STITCH_OK ? STITCH_OK : stitch__hook_failed(status, "execute", error);
 }
 
-void stitch__blame_site(const stitch__work *work, uint32_t site, stitch_error *error) {
-  stitch__blame_op(work->lowered, site, error);
+void stitch__blame_site(const stitch__execution *execution, uint32_t site, stitch_error *error) {
+  stitch__blame_op(execution->lowered, site, error);
 }

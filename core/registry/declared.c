@@ -4,7 +4,7 @@
 #define INVALID(error, ...) STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, __VA_ARGS__)
 
 typedef struct reader {
-  stitch__arena *arena;
+  stitch__region *region;
   const stitch_handler *handler;
   const char *names[STITCH__MAX_SHARED_SIZES];
   uint32_t name_count;
@@ -82,7 +82,7 @@ static stitch_status read_type(reader *r, const stitch_operand *tensor, bool is_
                                const stitch__expr **out_type, stitch_error *error) {
   r->wildcards = 0;
   if (tensor->type)
-    STITCH__TRY(stitch__expr_parse(r->arena, STITCH__DECLARED_FORM, tensor->type, bind_name, r,
+    STITCH__TRY(stitch__expr_parse(r->region, STITCH__DECLARED_FORM, tensor->type, bind_name, r,
                                    out_type, error));
   const stitch__expr *type = *out_type;
   if (tensor->flags & STITCH_BROADCAST && (!type || stitch__ellipsis_place(type) == type->count))
@@ -109,7 +109,7 @@ static void narrow_sets(stitch_operand *tensor, const stitch__expr *type) {
 static stitch_status read_types(reader *r, bool are_results, const stitch__expr ***out_types,
                                 stitch_error *error) {
   const stitch_operand *const *tensors = are_results ? r->handler->results : r->handler->operands;
-  *out_types = STITCH__ARENA_NEW(r->arena, const stitch__expr *, STITCH__LENGTH(tensors));
+  *out_types = STITCH__REGION_NEW(r->region, const stitch__expr *, STITCH__LENGTH(tensors));
   if (!*out_types) return STITCH__NO_MEMORY(error);
   for (size_t i = 0; tensors[i]; i++) {
     stitch_status status = read_type(r, tensors[i], are_results, &(*out_types)[i], error);
@@ -128,11 +128,11 @@ static bool declares_types(const stitch_operand *const *tensors) {
   return false;
 }
 
-stitch_status stitch__read_declared_types(stitch__arena *arena, stitch__handler *handler,
+stitch_status stitch__read_declared_types(stitch__region *region, stitch__handler *handler,
                                           stitch_error *error) {
-  reader r = {arena, &handler->descriptor};
+  reader r = {region, &handler->descriptor};
   if (!declares_types(r.handler->operands) && !declares_types(r.handler->results)) return STITCH_OK;
-  stitch__declared_types *types = STITCH__ARENA_NEW(arena, stitch__declared_types, 1);
+  stitch__declared_types *types = STITCH__REGION_NEW(region, stitch__declared_types, 1);
   if (!types) return STITCH__NO_MEMORY(error);
   STITCH__TRY(read_types(&r, false, &types->operands, error));
   STITCH__TRY(read_types(&r, true, &types->results, error));

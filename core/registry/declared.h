@@ -18,7 +18,7 @@ typedef struct stitch__declared_types {
 } stitch__declared_types;
 
 /* Sets the handler's `types`, once its operands, results and attributes are checked. */
-stitch_status stitch__read_declared_types(stitch__arena *arena, stitch__handler *handler,
+stitch_status stitch__read_declared_types(stitch__region *region, stitch__handler *handler,
                                           stitch_error *error);
 
 /* The place of `...` among the items of a type, or their number if it has none. */

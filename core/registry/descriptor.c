@@ -22,7 +22,7 @@ enum {
 };
 
 typedef struct reader {
-  stitch__arena *arena;
+  stitch__region *region;
   stitch_error *error;
   const char *plugin_name;
   bool is_newer; /* so a value that we do not know is an addition, not a mistake */
@@ -87,14 +87,15 @@ static stitch_status check_unique(reader *r, const item_kind *kind, const void *
                                   size_t count) {
   if (!kind->name_offset || count < 2) return STITCH_OK;
   stitch__names seen = {0};
-  if (!stitch__names_reserve(&seen, r->arena->allocator, count)) return STITCH__NO_MEMORY(r->error);
+  if (!stitch__names_reserve(&seen, r->region->allocator, count))
+    return STITCH__NO_MEMORY(r->error);
   stitch_status status = STITCH_OK;
   for (size_t i = 0; i < count && status == STITCH_OK; i++) {
     stitch__names_set(&seen, name_of(kind, items[i]), 0);
     if (seen.count == i)
       status = INVALID(r, "two %ss are named \"%s\"", kind->noun, name_of(kind, items[i]));
   }
-  stitch__names_free(&seen, r->arena->allocator);
+  stitch__names_free(&seen, r->region->allocator);
   return status;
 }
 
@@ -103,8 +104,8 @@ static stitch_status read_list(reader *r, const item_kind *kind, void *list_addr
   const void *const *list;
   memcpy(&list, list_address, sizeof list);
   size_t count = stitch__length(list);
-  const void **copies = STITCH__ARENA_NEW(r->arena, const void *, count + 1);
-  char *items = stitch__arena_allocate(r->arena, count, kind->room);
+  const void **copies = STITCH__REGION_NEW(r->region, const void *, count + 1);
+  char *items = stitch__region_allocate(r->region, count, kind->room);
   if (!copies || !items) return STITCH__NO_MEMORY(r->error);
   for (size_t i = 0; i < count; i++) {
     copies[i] = items + i * kind->room;
@@ -158,7 +159,7 @@ static stitch_status check_attr(reader *r, void *item) {
   if (spec->flags & STITCH_AXIS && type != STITCH_ATTR_INT && type != STITCH_ATTR_INTS)
     return INVALID(r, "it is a STITCH_AXIS of type %s, expected int or ints",
                    stitch__attr_type_name(type));
-  return stitch__attr_copy(r->arena, &spec->value, &spec->value, r->error);
+  return stitch__attr_copy(r->region, &spec->value, &spec->value, r->error);
 }
 
 static stitch_status read_tensors(reader *r, const item_kind *kind,
@@ -195,12 +196,12 @@ static stitch_status read_signature(reader *r, stitch__handler *handler) {
   STITCH__TRY(read_tensors(r, &results, &h->results, &handler->result_count));
   STITCH__TRY(read_list(r, &attrs, &h->attrs));
   handler->attr_count = (uint32_t)STITCH__LENGTH(h->attrs);
-  uint32_t *reuses = STITCH__ARENA_NEW(r->arena, uint32_t, handler->result_count);
+  uint32_t *reuses = STITCH__REGION_NEW(r->region, uint32_t, handler->result_count);
   if (!reuses) return STITCH__NO_MEMORY(r->error);
   handler->reuses = reuses;
   for (uint32_t i = 0; i < handler->result_count; i++)
     STITCH__TRY(find_reused(r, h->operands, h->results[i], &reuses[i]));
-  return stitch__read_declared_types(r->arena, handler, r->error);
+  return stitch__read_declared_types(r->region, handler, r->error);
 }
 
 /* ---- Implementations and samples ------------------------------------------------------------- */
@@ -218,7 +219,7 @@ static stitch_status check_impl(reader *r, stitch_impl *impl) {
 
 static stitch_status read_impl(reader *r, const char *platform, const stitch_impl **impl) {
   if (!*impl) return STITCH_OK;
-  stitch_impl *copy = STITCH__ARENA_NEW(r->arena, stitch_impl, 1);
+  stitch_impl *copy = STITCH__REGION_NEW(r->region, stitch_impl, 1);
   if (!copy) return STITCH__NO_MEMORY(r->error);
   stitch_status status = read_struct(r, "stitch_impl", copy, sizeof *copy, *impl);
   if (status == STITCH_OK) status = check_impl(r, copy);
@@ -243,10 +244,10 @@ static stitch_status check_sample(reader *r, void *item) {
   STITCH__TRY(check_types(r, "operands", &sample->operands));
   STITCH__TRY(check_types(r, "results", &sample->results));
   size_t count = stitch__attrs_length(sample->attrs);
-  stitch_attr *attrs = STITCH__ARENA_NEW(r->arena, stitch_attr, count + 1);
+  stitch_attr *attrs = STITCH__REGION_NEW(r->region, stitch_attr, count + 1);
   if (!attrs) return STITCH__NO_MEMORY(r->error);
   for (size_t i = 0; i < count; i++)
-    STITCH__TRY(stitch__attr_copy(r->arena, &sample->attrs[i], &attrs[i], r->error));
+    STITCH__TRY(stitch__attr_copy(r->region, &sample->attrs[i], &attrs[i], r->error));
   sample->attrs = attrs;
   return STITCH_OK;
 }
@@ -335,9 +336,9 @@ static stitch_status check_plugin(reader *r, stitch_plugin *plugin) {
   return STITCH_OK;
 }
 
-stitch_status stitch__descriptor_read(stitch__arena *arena, const stitch_plugin *descriptor,
+stitch_status stitch__descriptor_read(stitch__region *region, const stitch_plugin *descriptor,
                                       stitch_plugin *out_copy, stitch_error *error) {
-  reader r = {arena, error};
+  reader r = {region, error};
   if (!descriptor) return INVALID(&r, "its descriptor is NULL");
   STITCH__TRY(read_struct(&r, "stitch_plugin", out_copy, sizeof *out_copy, descriptor));
   STITCH__TRY(check_abi(&r, out_copy));

@@ -2,12 +2,12 @@
 #ifndef STITCH_REGISTRY_DESCRIPTOR_H
 #define STITCH_REGISTRY_DESCRIPTOR_H
 
-#include "base/arena.h"
+#include "base/region.h"
 #include "registry/registry.h"
 
-/* Makes a full-size copy in `arena`, whose handlers are each the start of a stitch__handler with no
- * plugin and no lock yet. Names and hooks still point into the original. Runs no hook. */
-stitch_status stitch__descriptor_read(stitch__arena *arena, const stitch_plugin *descriptor,
+/* Makes a full-size copy in `region`, whose handlers are each the start of a stitch__handler with
+ * no plugin and no lock yet. Names and hooks still point into the original. Runs no hook. */
+stitch_status stitch__descriptor_read(stitch__region *region, const stitch_plugin *descriptor,
                                       stitch_plugin *out_copy, stitch_error *error);
 
 #endif

@@ -8,7 +8,7 @@ struct stitch__plugin {
   stitch__refs refs;
   atomic_bool is_orphan;
   stitch_allocator allocator; /* a copy, since the plugin may outlive its registry */
-  stitch__arena arena;
+  stitch__region region;
   stitch__source source;
   stitch_plugin descriptor;
   const char *path;
@@ -47,9 +47,9 @@ static stitch_status adopt_handlers(stitch__plugin *plugin, stitch_error *error)
 }
 
 static stitch_status load(stitch__plugin *plugin, const char *path, stitch_error *error) {
-  plugin->path = stitch__arena_string(&plugin->arena, path);
+  plugin->path = stitch__region_string(&plugin->region, path);
   if (!plugin->path) return STITCH__NO_MEMORY(error);
-  STITCH__TRY(stitch__descriptor_read(&plugin->arena, plugin->source.descriptor,
+  STITCH__TRY(stitch__descriptor_read(&plugin->region, plugin->source.descriptor,
                                       &plugin->descriptor, error));
   return adopt_handlers(plugin, error);
 }
@@ -62,7 +62,7 @@ static stitch_status create(stitch__source source, const char *path,
   if (!plugin) return STITCH__NO_MEMORY(error);
   atomic_init(&plugin->refs, 1);
   plugin->allocator = *allocator;
-  plugin->arena.allocator = &plugin->allocator;
+  plugin->region.allocator = &plugin->allocator;
   plugin->source = source;
   stitch_status status = load(plugin, path, error);
   if (status == STITCH_OK) {
@@ -97,7 +97,7 @@ void stitch__plugin_retain(stitch__plugin *plugin) {
 void stitch__plugin_release(stitch__plugin *plugin) {
   if (!plugin || !stitch__unref(&plugin->refs)) return;
   stitch_allocator allocator = plugin->allocator;
-  stitch__arena_free(&plugin->arena);
+  stitch__region_free(&plugin->region);
   if (plugin->source.close) plugin->source.close(plugin->source.owner);
   stitch__free(&allocator, plugin);
 }

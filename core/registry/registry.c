@@ -22,7 +22,7 @@ typedef struct entry {
 struct stitch_registry {
   stitch__refs refs;
   stitch_registry_options options; /* without the host's lists */
-  stitch__arena arena;
+  stitch__region region;
   stitch__search search;
   entry *entries;
   uint32_t entry_count, first_refused; /* no entry before that one is refused */
@@ -45,7 +45,7 @@ static stitch_status set_aside(entry *e, stitch_file_state state, const char *re
 static stitch_status refuse(stitch_registry *registry, entry *e, const char *reason,
                             stitch_error *error) {
   registry->first_refused = STITCH__MIN(registry->first_refused, (uint32_t)(e - registry->entries));
-  return set_aside(e, STITCH_FILE_REFUSED, stitch__arena_string(&registry->arena, reason), error);
+  return set_aside(e, STITCH_FILE_REFUSED, stitch__region_string(&registry->region, reason), error);
 }
 
 /* Within one directory nothing says which of the two was meant, so neither is taken. */
@@ -69,7 +69,7 @@ static stitch_status settle_clash(stitch_registry *registry, entry *first, entry
                         first->file.path, later->file.path, later->name);
     if (first->plugin) STITCH__TRY(refuse(registry, first, why.message, error));
   }
-  return set_aside(later, state, stitch__arena_string(&registry->arena, why.message), error);
+  return set_aside(later, state, stitch__region_string(&registry->region, why.message), error);
 }
 
 /* What a file's name suggests that its plugin is called: "acme" for libacme-2.0.so. */
@@ -94,7 +94,7 @@ static bool hides(const entry *refused, const entry *later) {
 
 static stitch_status claim_name(stitch_registry *registry, entry *e, stitch_error *error) {
   e->file.plugin = stitch__plugin_descriptor(e->plugin);
-  e->name = stitch__arena_string(&registry->arena, e->file.plugin->name);
+  e->name = stitch__region_string(&registry->region, e->file.plugin->name);
   if (!e->name) return STITCH__NO_MEMORY(error);
   uint32_t first = stitch__names_find(&registry->plugin_names, e->name);
   if (first != STITCH__NONE) return settle_clash(registry, &registry->entries[first], e, error);
@@ -104,7 +104,7 @@ static stitch_status claim_name(stitch_registry *registry, entry *e, stitch_erro
     stitch_error why;
     stitch__set_message(&why, "%s comes first, and was refused: %s", earlier->file.path,
                         earlier->file.reason);
-    return set_aside(e, STITCH_FILE_SHADOWED, stitch__arena_string(&registry->arena, why.message),
+    return set_aside(e, STITCH_FILE_SHADOWED, stitch__region_string(&registry->region, why.message),
                      error);
   }
   stitch__names_set(&registry->plugin_names, e->name, (uint32_t)(e - registry->entries));
@@ -158,7 +158,7 @@ static stitch_status add_file(stitch_registry *registry, stitch__guard *guard, s
       candidate->path, candidate->flags, &registry->options.allocator, &e->plugin, &found, &why);
   e->part = found.part;
   if (status == STITCH_OK) return claim_name(registry, e, error);
-  if (*found.name) e->name = stitch__arena_string(&registry->arena, found.name);
+  if (*found.name) e->name = stitch__region_string(&registry->region, found.name);
   if (status == STITCH_OUT_OF_MEMORY || (*found.name && !e->name)) return STITCH__NO_MEMORY(error);
   return refuse(registry, e, why.message, error);
 }
@@ -203,7 +203,7 @@ static stitch_status index_handlers(stitch_registry *registry, stitch_error *err
   for (uint32_t i = 0; i < registry->entry_count; i++)
     if (registry->entries[i].plugin)
       count += STITCH__LENGTH(registry->entries[i].file.plugin->handlers);
-  registry->handlers = STITCH__ARENA_NEW(&registry->arena, const stitch__handler *, count);
+  registry->handlers = STITCH__REGION_NEW(&registry->region, const stitch__handler *, count);
   if (!registry->handlers ||
       !stitch__names_reserve(&registry->handler_names, &registry->options.allocator, count))
     return STITCH__NO_MEMORY(error);
@@ -220,12 +220,12 @@ static stitch_status index_handlers(stitch_registry *registry, stitch_error *err
 
 static stitch_status scan(stitch_registry *registry, const stitch_registry_options *given,
                           stitch_error *error) {
-  STITCH__TRY(stitch__search_run(&registry->search, &registry->arena, given->paths,
+  STITCH__TRY(stitch__search_run(&registry->search, &registry->region, given->paths,
                                  given->flags | stitch__library_flags(), error));
   registry->first_refused = STITCH__NONE;
   size_t count = STITCH__LENGTH(given->plugins) + STITCH__LENGTH(given->xla_libraries) +
                  registry->search.candidates.count;
-  registry->entries = STITCH__ARENA_NEW(&registry->arena, entry, count);
+  registry->entries = STITCH__REGION_NEW(&registry->region, entry, count);
   if (!registry->entries ||
       !stitch__names_reserve(&registry->plugin_names, &registry->options.allocator, count))
     return STITCH__NO_MEMORY(error);
@@ -256,7 +256,7 @@ stitch_status stitch_registry_open(const stitch_registry_options *options,
   registry->options.paths = NULL;
   registry->options.plugins = NULL;
   registry->options.xla_libraries = NULL;
-  registry->arena.allocator = &registry->options.allocator;
+  registry->region.allocator = &registry->options.allocator;
   stitch_status status = scan(registry, &known, error);
   if (status == STITCH_OK)
     *out_registry = registry;
@@ -277,7 +277,7 @@ void stitch_registry_release(stitch_registry *registry) {
   stitch__names_free(&registry->plugin_names, &allocator);
   stitch__names_free(&registry->handler_names, &allocator);
   stitch__search_free(&registry->search, &allocator);
-  stitch__arena_free(&registry->arena);
+  stitch__region_free(&registry->region);
   stitch__free(&allocator, registry);
 }
 

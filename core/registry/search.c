@@ -9,47 +9,47 @@
 #include <stdlib.h>
 
 /* `place` is NULL if making it failed. */
-static bool add_place(stitch__search *search, stitch__arena *arena, const char *place) {
-  return place && STITCH__PUSH(arena->allocator, &search->places, place);
+static bool add_place(stitch__search *search, stitch__region *region, const char *place) {
+  return place && STITCH__PUSH(region->allocator, &search->places, place);
 }
 
 /* An empty entry is skipped: to a shell it would mean the working directory. */
-static bool add_listed_places(stitch__search *search, stitch__arena *arena, const char *list) {
+static bool add_listed_places(stitch__search *search, stitch__region *region, const char *list) {
   while (list && *list) {
     int length = (int)strcspn(list, ":");
-    if (length && !add_place(search, arena, stitch__arena_format(arena, "%.*s", length, list)))
+    if (length && !add_place(search, region, stitch__region_format(region, "%.*s", length, list)))
       return false;
     list += length + (list[length] == ':');
   }
   return true;
 }
 
-static bool add_user_place(stitch__search *search, stitch__arena *arena) {
+static bool add_user_place(stitch__search *search, stitch__region *region) {
   const char *data = secure_getenv("XDG_DATA_HOME"), *home = secure_getenv("HOME");
   if (data && data[0] == '/')
-    return add_place(search, arena, stitch__arena_format(arena, "%s/stitch/plugins", data));
+    return add_place(search, region, stitch__region_format(region, "%s/stitch/plugins", data));
   if (!home || home[0] != '/') return true;
-  return add_place(search, arena,
-                   stitch__arena_format(arena, "%s/.local/share/stitch/plugins", home));
+  return add_place(search, region,
+                   stitch__region_format(region, "%s/.local/share/stitch/plugins", home));
 }
 
-static bool add_places(stitch__search *search, stitch__arena *arena, const char *const *paths) {
+static bool add_places(stitch__search *search, stitch__region *region, const char *const *paths) {
   if (!paths)
-    return add_listed_places(search, arena, secure_getenv("STITCH_PLUGIN_PATH")) &&
-           add_user_place(search, arena) && add_place(search, arena, STITCH__PLUGINDIR);
+    return add_listed_places(search, region, secure_getenv("STITCH_PLUGIN_PATH")) &&
+           add_user_place(search, region) && add_place(search, region, STITCH__PLUGINDIR);
   for (; *paths; paths++)
-    if (!add_place(search, arena, stitch__arena_string(arena, *paths))) return false;
+    if (!add_place(search, region, stitch__region_string(region, *paths))) return false;
   return true;
 }
 
-static stitch_status add_candidate(stitch__search *search, stitch__arena *arena,
+static stitch_status add_candidate(stitch__search *search, stitch__region *region,
                                    stitch__candidate candidate, stitch_error *error) {
-  if (candidate.path && STITCH__PUSH(arena->allocator, &search->candidates, candidate))
+  if (candidate.path && STITCH__PUSH(region->allocator, &search->candidates, candidate))
     return STITCH_OK;
   return STITCH__NO_MEMORY(error);
 }
 
-static stitch_status read_directory(stitch__search *search, stitch__arena *arena, DIR *directory,
+static stitch_status read_directory(stitch__search *search, stitch__region *region, DIR *directory,
                                     stitch__candidate each, stitch_error *error) {
   const char *place = search->places.items[each.place];
   const char *slash = place[strlen(place) - 1] == '/' ? "" : "/";
@@ -63,8 +63,8 @@ static stitch_status read_directory(stitch__search *search, stitch__arena *arena
     if (file.is_misnamed)
       file.refusal =
           "its name does not end in .so or .xla.json; to load it, rename it or link to it";
-    file.path = stitch__arena_format(arena, "%s%s%s", place, slash, entry->d_name);
-    STITCH__TRY(add_candidate(search, arena, file, error));
+    file.path = stitch__region_format(region, "%s%s%s", place, slash, entry->d_name);
+    STITCH__TRY(add_candidate(search, region, file, error));
   }
 }
 
@@ -72,12 +72,12 @@ static int compare_paths(const void *a, const void *b) {
   return strcmp(((const stitch__candidate *)a)->path, ((const stitch__candidate *)b)->path);
 }
 
-static stitch_status search_place(stitch__search *search, stitch__arena *arena, uint32_t index,
+static stitch_status search_place(stitch__search *search, stitch__region *region, uint32_t index,
                                   uint64_t flags, stitch_error *error) {
   stitch__candidate each = {.path = search->places.items[index], .flags = flags, .place = index};
   struct stat place;
   if (stat(each.path, &place)) return stitch__file_failed("find plugins in", each.path, error);
-  if (!S_ISDIR(place.st_mode)) return add_candidate(search, arena, each, error);
+  if (!S_ISDIR(place.st_mode)) return add_candidate(search, region, each, error);
   /* Sticky or not: a scan would take whatever somebody else put there. */
   if (place.st_mode & S_IWOTH && !(flags & STITCH_SCAN_ALLOW_WRITABLE))
     each.refusal = "any user can write to its directory; `chmod o-w` mends that";
@@ -85,7 +85,7 @@ static stitch_status search_place(stitch__search *search, stitch__arena *arena, 
   DIR *directory = opendir(each.path);
   if (!directory) return stitch__file_failed("list", each.path, error);
   size_t first = search->candidates.count;
-  stitch_status status = read_directory(search, arena, directory, each, error);
+  stitch_status status = read_directory(search, region, directory, each, error);
   closedir(directory);
   if (search->candidates.count > first)
     qsort(search->candidates.items + first, search->candidates.count - first, sizeof each,
@@ -93,20 +93,20 @@ static stitch_status search_place(stitch__search *search, stitch__arena *arena, 
   return status;
 }
 
-stitch_status stitch__search_run(stitch__search *search, stitch__arena *arena,
+stitch_status stitch__search_run(stitch__search *search, stitch__region *region,
                                  const char *const *paths, uint64_t flags, stitch_error *error) {
-  if (!add_places(search, arena, paths)) return STITCH__NO_MEMORY(error);
+  if (!add_places(search, region, paths)) return STITCH__NO_MEMORY(error);
   for (uint32_t i = 0; i < search->places.count; i++) {
     stitch_error why;
-    stitch_status status = search_place(search, arena, i, flags, &why);
+    stitch_status status = search_place(search, region, i, flags, &why);
     if (status == STITCH_OK || (status == STITCH_NOT_FOUND && !paths)) continue;
     if (paths || status == STITCH_OUT_OF_MEMORY)
       return STITCH__FAIL(error, status, "%s", why.message);
     /* The host did not ask for this place, so it is reported like a file. */
     stitch__candidate place = {search->places.items[i], .place = i};
-    place.refusal = stitch__arena_string(arena, why.message);
+    place.refusal = stitch__region_string(region, why.message);
     if (!place.refusal) return STITCH__NO_MEMORY(error);
-    STITCH__TRY(add_candidate(search, arena, place, error));
+    STITCH__TRY(add_candidate(search, region, place, error));
   }
   return STITCH_OK;
 }

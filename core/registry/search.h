@@ -2,7 +2,7 @@
 #ifndef STITCH_REGISTRY_SEARCH_H
 #define STITCH_REGISTRY_SEARCH_H
 
-#include "base/arena.h"
+#include "base/region.h"
 
 typedef struct stitch__candidate {
   const char *path;
@@ -17,9 +17,9 @@ typedef struct stitch__search {
   STITCH__VECTOR(stitch__candidate) candidates;
 } stitch__search;
 
-/* `paths` and `flags` are those of stitch_registry_options. Strings go to `arena`. The search
+/* `paths` and `flags` are those of stitch_registry_options. Strings go to `region`. The search
  * starts zeroed, and must be freed whatever the result. */
-stitch_status stitch__search_run(stitch__search *search, stitch__arena *arena,
+stitch_status stitch__search_run(stitch__search *search, stitch__region *region,
                                  const char *const *paths, uint64_t flags, stitch_error *error);
 void stitch__search_free(stitch__search *search, const stitch_allocator *allocator);
 

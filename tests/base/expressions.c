@@ -4,10 +4,10 @@
 
 #include <stdlib.h>
 
-static stitch__arena arena = {&(const stitch_allocator){0}};
+static stitch__region region = {&(const stitch_allocator){0}};
 
 static void free_arena(void) {
-  stitch__arena_free(&arena);
+  stitch__region_free(&region);
 }
 
 TestSuite(expressions, .fini = free_arena);
@@ -15,7 +15,7 @@ TestSuite(expressions, .fini = free_arena);
 static const stitch__expr *parsed;
 
 static stitch_status parse(stitch__form form, const char *text) {
-  return stitch__expr_parse(&arena, form, text, NULL, NULL, &parsed, &last_error);
+  return stitch__expr_parse(&region, form, text, NULL, NULL, &parsed, &last_error);
 }
 
 static int64_t seven(const void *user, const stitch__expr *leaf) {
@@ -44,7 +44,7 @@ Test(expressions, integers_follow_python) {
     int64_t value;
     OK(parse(STITCH__SIZE_FORM, cases[i].text));
     OK(stitch__evaluate(parsed, &(stitch__env){seven}, &value, &last_error));
-    cr_assert_str_eq(stitch__expr_print(&arena, parsed), cases[i].canonical);
+    cr_assert_str_eq(stitch__expr_print(&region, parsed), cases[i].canonical);
     cr_assert_eq(value, cases[i].value, "%s", cases[i].text);
   }
 }
@@ -80,7 +80,7 @@ Test(expressions, mistakes_are_named) {
 }
 
 static const char *repeated(const char *before, const char *after, size_t count) {
-  char *text = STITCH__ARENA_NEW(&arena, char, count *(strlen(before) + strlen(after)) + 2);
+  char *text = STITCH__REGION_NEW(&region, char, count *(strlen(before) + strlen(after)) + 2);
   char *end = text;
   for (size_t i = 0; i <= 2 * count; i++)
     end = stpcpy(end, i < count ? before : i == count ? "n" : after);

@@ -41,31 +41,31 @@ Test(values, a_hook_that_fails_oddly_still_gives_an_error) {
 }
 
 Test(values, numbers_convert_only_when_nothing_is_lost) {
-  stitch__arena arena = {&heap};
+  stitch__region region = {&heap};
   stitch_attr big = STITCH_INT("a", (1LL << 53) + 1), edge = STITCH_FLOAT("a", 0x1p63),
               one = STITCH_INT("a", 1);
   stitch_attr halves = STITCH_FLOATS("a", ((double[]){2, 2.5}), 2);
-  FAILS(stitch__attr_convert(&arena, &big, STITCH_ATTR_FLOAT, &last_error), STITCH_TYPE_MISMATCH,
+  FAILS(stitch__attr_convert(&region, &big, STITCH_ATTR_FLOAT, &last_error), STITCH_TYPE_MISMATCH,
         "expected float");
-  FAILS(stitch__attr_convert(&arena, &edge, STITCH_ATTR_INT, &last_error), STITCH_TYPE_MISMATCH,
+  FAILS(stitch__attr_convert(&region, &edge, STITCH_ATTR_INT, &last_error), STITCH_TYPE_MISMATCH,
         "expected int");
-  FAILS(stitch__attr_convert(&arena, &one, STITCH_ATTR_BOOL, &last_error), STITCH_TYPE_MISMATCH,
+  FAILS(stitch__attr_convert(&region, &one, STITCH_ATTR_BOOL, &last_error), STITCH_TYPE_MISMATCH,
         "expected bool");
-  FAILS(stitch__attr_convert(&arena, &halves, STITCH_ATTR_INTS, &last_error), STITCH_TYPE_MISMATCH,
+  FAILS(stitch__attr_convert(&region, &halves, STITCH_ATTR_INTS, &last_error), STITCH_TYPE_MISMATCH,
         "item 1");
-  OK(stitch__attr_convert(&arena, &one, STITCH_ATTR_FLOATS, &last_error));
+  OK(stitch__attr_convert(&region, &one, STITCH_ATTR_FLOATS, &last_error));
   cr_assert(one.count == 1 && one.as.floats[0] == 1.0);
-  stitch__arena_free(&arena);
+  stitch__region_free(&region);
 }
 
 Test(values, a_dictionary_is_sorted_and_cannot_hold_itself) {
-  stitch__arena arena = {&heap};
+  stitch__region region = {&heap};
   stitch_attr items[] = {STITCH_INT("b", 1), STITCH_STRING("a", "text")},
               dict = STITCH_DICT("d", items, 2), copy;
-  OK(stitch__attr_copy(&arena, &dict, &copy, &last_error));
+  OK(stitch__attr_copy(&region, &dict, &copy, &last_error));
   cr_assert(!strcmp(copy.as.items[0].as.s, "text") && copy.as.items[0].count == 4 &&
             copy.as.items[1].as.i == 1);
   items[1] = dict;
-  FAILS(stitch__attr_copy(&arena, &dict, &copy, &last_error), STITCH_OUT_OF_RANGE, "limit of 32");
-  stitch__arena_free(&arena);
+  FAILS(stitch__attr_copy(&region, &dict, &copy, &last_error), STITCH_OUT_OF_RANGE, "limit of 32");
+  stitch__region_free(&region);
 }

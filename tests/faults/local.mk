@@ -2,7 +2,7 @@ if HAVE_CRITERION
 check_PROGRAMS += tests/faults/faults.test
 TESTS += tests/faults/faults.test
 tests_faults_faults_test_SOURCES = tests/faults/aged.c tests/faults/aged.h \
-  tests/faults/exact_arena.c tests/faults/faults.c tests/faults/faults.h tests/faults/hooks.c \
+  tests/faults/exact_region.c tests/faults/faults.c tests/faults/faults.h tests/faults/hooks.c \
   tests/faults/launches.c tests/faults/launches.h tests/faults/misuse.c tests/faults/programs.c \
   tests/faults/text.h
 tests_faults_faults_test_LDADD = tests/exec/libfixtures.la $(TEST_LIBS)

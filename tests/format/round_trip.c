@@ -7,7 +7,7 @@ enum { PROGRAMS = 300, MOST_STEPS = 20 };
 
 typedef struct maker {
   uint64_t seed;
-  stitch__arena arena;
+  stitch__region region;
   stitch_program *program;
   const char *last_named_call;
   unsigned serial;
@@ -27,19 +27,19 @@ static const char *random_text(maker *m, bool has_controls) {
         PICK(m, "a", " ", "\"", "\\", "\\u0041", "/", "é", "\u00a0", "日", "😀", "},", "%s");
     if (has_controls && !below(m, 3))
       piece = PICK(m, "\n", "\r", "\t", "\x01", "\x1b[0m", "\x7f", "\xc2\x85");
-    text = stitch__arena_format(&m->arena, "%s%s", text, piece);
+    text = stitch__region_format(&m->region, "%s%s", text, piece);
   }
   return text;
 }
 
 static const char *new_name(maker *m) {
-  return stitch__arena_format(&m->arena, "%s.%u", random_text(m, false), m->serial++);
+  return stitch__region_format(&m->region, "%s.%u", random_text(m, false), m->serial++);
 }
 
 /* The keys are few, so that scopes and views override and remove them. */
 static const stitch_pair *random_pairs(maker *m) {
   static const char *const keys[] = {"a", "b \"\n", "ü", "stitch.lane"};
-  stitch_pair *pairs = STITCH__ARENA_NEW(&m->arena, stitch_pair, 5), *pair = pairs;
+  stitch_pair *pairs = STITCH__REGION_NEW(&m->region, stitch_pair, 5), *pair = pairs;
   for (size_t i = 0; i < STITCH__COUNT(keys); i++)
     if (!below(m, 4)) *pair++ = (stitch_pair){keys[i], below(m, 4) ? random_text(m, true) : NULL};
   return pairs;
@@ -65,8 +65,8 @@ static stitch_attr random_attr(maker *m, const char *name, stitch_attr_type type
   if (type == STITCH_ATTR_STRING) attr.as.s = random_text(m, true);
   if (type < STITCH_ATTR_BYTES) return attr;
   attr.count = below(m, depth < 3 ? 5 : 1);
-  int64_t *numbers = STITCH__ARENA_NEW(&m->arena, int64_t, attr.count);
-  stitch_attr *items = STITCH__ARENA_NEW(&m->arena, stitch_attr, attr.count);
+  int64_t *numbers = STITCH__REGION_NEW(&m->region, int64_t, attr.count);
+  stitch_attr *items = STITCH__REGION_NEW(&m->region, stitch_attr, attr.count);
   for (size_t i = 0; i < attr.count; i++) {
     numbers[i] = random_bits(m);
     if (type == STITCH_ATTR_DICT)
@@ -79,7 +79,7 @@ static stitch_attr random_attr(maker *m, const char *name, stitch_attr_type type
 /* Some of those of t.all. Parameter i has the type of attribute i. */
 static const stitch_attr *random_attrs(maker *m) {
   const stitch_attr_spec *const *specs = test_plugin->handlers[0]->attrs;
-  stitch_attr *attrs = STITCH__ARENA_NEW(&m->arena, stitch_attr, STITCH__LENGTH(specs) + 1);
+  stitch_attr *attrs = STITCH__REGION_NEW(&m->region, stitch_attr, STITCH__LENGTH(specs) + 1);
   for (size_t i = 0, count = 0; specs[i]; i++) {
     const stitch_attr *declared = &specs[i]->value;
     if (i < m->program->params.count && !below(m, 3))
@@ -92,9 +92,9 @@ static const stitch_attr *random_attrs(maker *m) {
 
 static const char *random_type(maker *m) {
   const char *dim = m->program->dims.count ? m->program->dims.items[0].name : "3";
-  return stitch__arena_format(&m->arena, "%s[%s%s]",
-                              PICK(m, "f32", "bfloat16", "u8", "bool", "c128"),
-                              PICK(m, dim, "4", "1"), PICK(m, "", ",2", ", 2, 3"));
+  return stitch__region_format(&m->region, "%s[%s%s]",
+                               PICK(m, "f32", "bfloat16", "u8", "bool", "c128"),
+                               PICK(m, dim, "4", "1"), PICK(m, "", ",2", ", 2, 3"));
 }
 
 static const char *any_value(maker *m) {
@@ -177,7 +177,7 @@ static stitch_program *random_program(uint64_t seed) {
   for (size_t i = m.program->values.count; i--;)
     if (!below(&m, 3))
       OK(stitch_program_add_output(m.program, m.program->values.items[i].name, &last_error));
-  stitch__arena_free(&m.arena);
+  stitch__region_free(&m.region);
   return m.program;
 }
 

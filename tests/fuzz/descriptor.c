@@ -8,7 +8,7 @@ enum { MOST_ITEMS = 5, DEEPEST = 40 };
 
 typedef struct source {
   const uint8_t *at, *end;
-  stitch__arena arena;
+  stitch__region region;
 } source;
 
 static uint8_t next(source *s) {
@@ -37,7 +37,7 @@ static const char *text(source *s, const char *plain) {
   if (!choice) return plain;
   if (choice <= STITCH__COUNT(others)) return others[choice - 1];
   size_t length = choice == UINT8_MAX ? 2000 : choice % 8;
-  char *made = STITCH__ARENA_NEW(&s->arena, char, length + 1);
+  char *made = STITCH__REGION_NEW(&s->region, char, length + 1);
   for (size_t i = 0; i < length; i++)
     made[i] = (char)(i < 8 ? next(s) : 'x');
   return made;
@@ -48,7 +48,7 @@ static const void *sized(source *s, const void *whole, size_t bytes) {
   size_t choice = next(s), size = bytes;
   if (choice) size = choice < 0xf0 ? choice : (size_t)number(s);
   size_t room = size >= sizeof size && size <= 8192 ? size : bytes, shift = choice == UINT8_MAX;
-  char *copy = stitch__arena_allocate(&s->arena, 1, room + shift);
+  char *copy = stitch__region_allocate(&s->region, 1, room + shift);
   memcpy(copy + shift, whole, STITCH__MIN(room, bytes));
   return memcpy(copy + shift, &size, sizeof size);
 }
@@ -57,7 +57,7 @@ static const void *sized(source *s, const void *whole, size_t bytes) {
 static const void *list(source *s, const void *(*make)(source *s)) {
   size_t count = next(s) % (MOST_ITEMS + 2);
   if (!count--) return NULL;
-  const void **items = STITCH__ARENA_NEW(&s->arena, const void *, count + 1);
+  const void **items = STITCH__REGION_NEW(&s->region, const void *, count + 1);
   for (size_t i = 0; i < count; i++)
     items[i] = make(s);
   return items;
@@ -72,7 +72,7 @@ static void never(void) {
 static stitch_attr attr(source *s, int depth);
 
 static stitch_attr *attrs(source *s, size_t count, size_t room, int depth) {
-  stitch_attr *items = STITCH__ARENA_NEW(&s->arena, stitch_attr, room);
+  stitch_attr *items = STITCH__REGION_NEW(&s->region, stitch_attr, room);
   for (size_t i = 0; i < count; i++)
     items[i] = attr(s, depth);
   return items;
@@ -92,7 +92,7 @@ static stitch_attr attr(source *s, int depth) {
     made.as.items = attrs(s, made.count, made.count, depth + 1);
   else
     made.as.bytes =
-        stitch__arena_allocate(&s->arena, made.count, made.type == STITCH_ATTR_BYTES ? 1 : 8);
+        stitch__region_allocate(&s->region, made.count, made.type == STITCH_ATTR_BYTES ? 1 : 8);
   return made;
 }
 
@@ -198,10 +198,10 @@ bool fuzz_descriptor(const uint8_t *bytes, size_t length) {
   source s = {bytes, bytes + length, {&heap}};
   stitch_error error = {""};
   stitch_plugin copy, again;
-  bool accepted = succeeded(stitch__descriptor_read(&s.arena, plugin(&s), &copy, &error), &error);
+  bool accepted = succeeded(stitch__descriptor_read(&s.region, plugin(&s), &copy, &error), &error);
   for (size_t i = 0; accepted && copy.handlers[i]; i++)
     check_accepted((const stitch__handler *)copy.handlers[i]);
-  DEMAND(!accepted || stitch__descriptor_read(&s.arena, &copy, &again, NULL) == STITCH_OK);
-  stitch__arena_free(&s.arena);
+  DEMAND(!accepted || stitch__descriptor_read(&s.region, &copy, &again, NULL) == STITCH_OK);
+  stitch__region_free(&s.region);
   return accepted;
 }

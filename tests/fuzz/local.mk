@@ -1,7 +1,7 @@
 if HAVE_CRITERION
 FUZZ_SOURCES = tests/fuzz/fuzz.h tests/fuzz/descriptor.c tests/fuzz/manifest.c \
   tests/fuzz/program.c tests/fuzz/sizes.c tests/fuzz/tensors.c \
-  tests/faults/aged.c tests/faults/exact_arena.c
+  tests/faults/aged.c tests/faults/exact_region.c
 FUZZ_LIBS = tests/exec/libfixtures.la tools/common/libtools.la $(TEST_LIBS)
 
 check_PROGRAMS += tests/fuzz/corpus.test

@@ -11,10 +11,10 @@ static stitch_status execute(const stitch_call *call, stitch_error *error) {
 bool fuzz_manifest(const uint8_t *bytes, size_t length) {
   static const stitch_allocator heap;
   static const stitch_impl linked = {sizeof linked, .execute = execute};
-  stitch__arena arena = {&heap};
+  stitch__region region = {&heap};
   stitch_error error = {""};
   stitch__xla_manifest manifest = {0};
-  bool accepted = succeeded(stitch__manifest_read(&stitch__xla_kind, &arena, (const char *)bytes,
+  bool accepted = succeeded(stitch__manifest_read(&stitch__xla_kind, &region, (const char *)bytes,
                                                   length, &manifest.base, &error),
                             &error);
   for (size_t i = 0; accepted && i < manifest.base.handler_count; i++) {
@@ -26,7 +26,7 @@ bool fuzz_manifest(const uint8_t *bytes, size_t length) {
   stitch_plugin copy;
   accepted =
       accepted &&
-      succeeded(stitch__descriptor_read(&arena, &manifest.base.descriptor, &copy, &error), &error);
-  stitch__arena_free(&arena);
+      succeeded(stitch__descriptor_read(&region, &manifest.base.descriptor, &copy, &error), &error);
+  stitch__region_free(&region);
   return accepted;
 }

@@ -6,15 +6,15 @@ static stitch_error error;
 #define SUCCEEDS(call) succeeded(call, &error)
 
 static bool prints_as_it_parses(stitch__form form, const char *text) {
-  stitch__arena arena = {&(const stitch_allocator){0}};
+  stitch__region region = {&(const stitch_allocator){0}};
   const stitch__expr *expr;
-  bool accepted = SUCCEEDS(stitch__expr_parse(&arena, form, text, NULL, NULL, &expr, &error));
+  bool accepted = SUCCEEDS(stitch__expr_parse(&region, form, text, NULL, NULL, &expr, &error));
   if (accepted) {
-    const char *printed = stitch__expr_print(&arena, expr);
-    DEMAND(SUCCEEDS(stitch__expr_parse(&arena, form, printed, NULL, NULL, &expr, &error)));
-    DEMAND(!strcmp(printed, stitch__expr_print(&arena, expr)));
+    const char *printed = stitch__expr_print(&region, expr);
+    DEMAND(SUCCEEDS(stitch__expr_parse(&region, form, printed, NULL, NULL, &expr, &error)));
+    DEMAND(!strcmp(printed, stitch__expr_print(&region, expr)));
   }
-  stitch__arena_free(&arena);
+  stitch__region_free(&region);
   return accepted;
 }
 

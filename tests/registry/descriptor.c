@@ -27,7 +27,7 @@ static stitch_impl impl;
 static stitch_sample sample;
 static stitch_handler handler, other;
 static stitch_plugin plugin, copy;
-static stitch__arena arena;
+static stitch__region region;
 
 static void start_afresh(void) {
   static const stitch_allocator allocator;
@@ -50,13 +50,13 @@ static void start_afresh(void) {
 }
 
 static void free_arena(void) {
-  stitch__arena_free(&arena);
+  stitch__region_free(&region);
 }
 
 TestSuite(descriptor, .init = start_afresh, .fini = free_arena);
 
 static stitch_status read_plugin(void) {
-  return stitch__descriptor_read(&arena, &plugin, &copy, &last_error);
+  return stitch__descriptor_read(&region, &plugin, &copy, &last_error);
 }
 
 #define REFUSED(change, ...)                                                                       \
@@ -77,7 +77,8 @@ Test(descriptor, is_copied_in_normal_form) {
 }
 
 Test(descriptor, refuses_a_bad_plugin) {
-  FAILS(stitch__descriptor_read(&arena, NULL, &copy, &last_error), STITCH_INVALID_ARGUMENT, "NULL");
+  FAILS(stitch__descriptor_read(&region, NULL, &copy, &last_error), STITCH_INVALID_ARGUMENT,
+        "NULL");
   REFUSED(plugin.size = 0, "`size` is 0", "stitch_plugin");
   REFUSED(plugin.size = 1 << 20, "`size` is 1048576");
   REFUSED(plugin.abi_version = 0, "`abi_version`");

@@ -111,13 +111,13 @@ Test(manifests, need_handlers_that_answer_with_a_known_version) {
 }
 
 static stitch_status read_bytes(const char *text, size_t length) {
-  stitch__arena arena = {&(stitch_allocator){0}};
+  stitch__region region = {&(stitch_allocator){0}};
   char *exact = malloc(length + !length);
   cr_assert(exact);
   if (exact) memcpy(exact, text, length);
-  stitch_status status = stitch__manifest_read(&stitch__xla_kind, &arena, exact, length,
+  stitch_status status = stitch__manifest_read(&stitch__xla_kind, &region, exact, length,
                                                &(stitch__xla_manifest){0}.base, &last_error);
-  stitch__arena_free(&arena);
+  stitch__region_free(&region);
   free(exact);
   return status;
 }

@@ -29,7 +29,7 @@ void note_step(checker *c, const char *format, ...) {
 }
 
 void *allocate(checker *c, size_t count, size_t item_bytes) {
-  void *memory = stitch__arena_allocate(c->arena, count, item_bytes);
+  void *memory = stitch__region_allocate(c->region, count, item_bytes);
   if (!memory) fail(c, "the checker ran out of memory");
   return memory;
 }

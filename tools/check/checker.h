@@ -2,7 +2,7 @@
 #ifndef TOOLS_CHECK_CHECKER_H
 #define TOOLS_CHECK_CHECKER_H
 
-#include "base/arena.h"
+#include "base/region.h"
 #include "registry/registry.h"
 
 #include <setjmp.h>
@@ -33,8 +33,8 @@ typedef struct checker {
   const stitch_impl *impl; /* that runs on the device */
   journal *journal;
   uint64_t random;
-  stitch__arena *arena; /* for `allocate`; emptied after each rule and sample */
-  struct rig *rigs;     /* likewise closed */
+  stitch__region *region; /* for `allocate`; emptied after each rule and sample */
+  struct rig *rigs;       /* likewise closed */
   jmp_buf way_out;
   verdict verdict;
   stitch_error error;

@@ -119,7 +119,7 @@ static bool travel(checker *c, const sample *s, uint32_t version) {
   const stitch_handler *handler = &c->handler->descriptor;
   const stitch_target targets[] = {{handler->name, version}, {0}};
   stitch_format_options options = {sizeof options, targets};
-  stitch__migrator migrator = {c->registry, &options, c->arena, &c->error};
+  stitch__migrator migrator = {c->registry, &options, c->region, &c->error};
   const stitch__saved_call before = {handler->name,
                                      handler->version,
                                      positions(c, s, 0, s->operand_count),

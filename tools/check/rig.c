@@ -35,7 +35,7 @@ rig *rig_open(checker *c, stitch_device *device, const sample *s, way how, int64
   stitch_program_release(program);
   require(c, status);
   if (how == CAPTURED) {
-    stitch__site *site = &r->executable->work.sites[0];
+    stitch__site *site = &r->executable->execution.sites[0];
     r->capturing = *site->impl;
     r->capturing.record = ask_for_capture;
     site->impl = &r->capturing;
@@ -53,7 +53,7 @@ void rigs_close(checker *c) {
 }
 
 const stitch__site *rig_site(const rig *r) {
-  return &r->executable->work.sites[0];
+  return &r->executable->execution.sites[0];
 }
 
 /* A slot as one run sees it: a guard zone, the elements, and a guard zone to the end. */

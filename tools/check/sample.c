@@ -159,7 +159,7 @@ bool sample_infer(checker *c, sample *s) {
     }
     s->attrs = NEW(c, stitch_attr, call->attr_count + 1);
     for (size_t i = 0; i < call->attr_count; i++)
-      require(c, stitch__attr_copy(c->arena, &call->attrs[i], &s->attrs[i], &c->error));
+      require(c, stitch__attr_copy(c->region, &call->attrs[i], &s->attrs[i], &c->error));
   }
   stitch_program_release(program);
   /* Any other failure is the refusal of a call that we made up. */

@@ -26,19 +26,19 @@ static void check_sample(checker *c, const rule *r, const sample *s) {
   if (c->verdict.outcome > overall->outcome) *overall = c->verdict;
   if (overall->outcome == FAILED) return;
   rigs_close(c);
-  stitch__arena_reset(c->arena);
+  stitch__region_reset(c->region);
 }
 
 static void check_rules(checker *c, const session *s) {
   static const stitch_allocator heap;
-  static stitch__arena lasting = {&heap}, passing = {&heap};
+  static stitch__region lasting = {&heap}, passing = {&heap};
   const rule *rules = session_rules(s);
   journal *j = c->journal;
   const sample **samples = NULL;
   bool is_retired = s->handler.is_retired;
-  c->arena = &lasting;
+  c->region = &lasting;
   if (!is_retired && !find_samples(c, &samples)) j->verdicts[0] = c->verdict;
-  c->arena = &passing;
+  c->region = &passing;
   for (; j->verdicts[j->rule].outcome != FAILED && rules[j->rule].name; j->rule++) {
     const rule *r = &rules[j->rule];
     c->random = (uint64_t)s->seed * MOST_RULES + j->rule;

@@ -17,7 +17,7 @@ typedef struct explainer {
   const stitch_program *program;
   const stitch__lowered *lowered;
   uint64_t flags;
-  stitch__arena *arena;
+  stitch__region *region;
   use *uses;
   uint32_t *first_use; /* of each root, or STITCH__NONE */
   uint32_t *listed_in; /* of each value: the latest edge that lists it, counted from 1 */
@@ -84,12 +84,12 @@ static bool explainer_init(explainer *x) {
   size_t value_count = x->program->values.count, most_operands = 0;
   for (size_t i = 0; i < x->program->calls.count; i++)
     most_operands = STITCH__MAX(most_operands, x->program->calls.items[i].operand_count);
-  x->uses = STITCH__ARENA_NEW(x->arena, use, most_operands);
-  x->found = STITCH__ARENA_NEW(x->arena, uint32_t, most_operands);
-  x->first_use = STITCH__ARENA_NEW(x->arena, uint32_t, value_count);
-  x->listed_in = STITCH__ARENA_NEW(x->arena, uint32_t, value_count);
-  x->seen_by = STITCH__ARENA_NEW(x->arena, uint32_t, x->lowered->ops.count);
-  x->stand_in = STITCH__ARENA_NEW(x->arena, uint32_t, x->lowered->ops.count);
+  x->uses = STITCH__REGION_NEW(x->region, use, most_operands);
+  x->found = STITCH__REGION_NEW(x->region, uint32_t, most_operands);
+  x->first_use = STITCH__REGION_NEW(x->region, uint32_t, value_count);
+  x->listed_in = STITCH__REGION_NEW(x->region, uint32_t, value_count);
+  x->seen_by = STITCH__REGION_NEW(x->region, uint32_t, x->lowered->ops.count);
+  x->stand_in = STITCH__REGION_NEW(x->region, uint32_t, x->lowered->ops.count);
   if (!x->seen_by || !x->stand_in || !x->uses || !x->found || !x->first_use || !x->listed_in)
     return false;
   for (size_t i = 0; i < value_count; i++)
@@ -101,7 +101,7 @@ static bool explainer_init(explainer *x) {
 static bool add_edges(explainer *x, const stitch__plan *plan, uint32_t waiting) {
   const stitch__op *ops = x->lowered->ops.items;
   uint32_t to = ops[waiting].origin;
-  if (!STITCH__PUSH(x->arena->allocator, &x->pending, waiting)) return false;
+  if (!STITCH__PUSH(x->region->allocator, &x->pending, waiting)) return false;
   while (x->pending.count) {
     uint32_t op = x->pending.items[--x->pending.count];
     for (uint32_t i = plan->predecessor_start[op]; i < plan->predecessor_start[op + 1]; i++) {
@@ -110,8 +110,8 @@ static bool add_edges(explainer *x, const stitch__plan *plan, uint32_t waiting) 
       uint32_t *seen_by = &x->seen_by[is_gather ? earlier : x->lowered->call_ops[from]];
       if (from == to || *seen_by == to + 1) continue;
       *seen_by = to + 1;
-      if (is_gather ? !STITCH__PUSH(x->arena->allocator, &x->pending, earlier)
-                    : !STITCH__PUSH(x->arena->allocator, &x->edges, ((edge){from, to})))
+      if (is_gather ? !STITCH__PUSH(x->region->allocator, &x->pending, earlier)
+                    : !STITCH__PUSH(x->region->allocator, &x->edges, ((edge){from, to})))
         return false;
     }
   }
@@ -134,9 +134,10 @@ static bool find_edges(explainer *x, const stitch__plan *plan, graph *g, edge **
     if (at->origin < x->program->calls.count) is_done = add_edges(x, plan, op);
   }
   g->edge_count = (uint32_t)x->edges.count;
-  g->edges = *out_edges = stitch__arena_copy(x->arena, x->edges.items, g->edge_count, sizeof(edge));
-  stitch__free(x->arena->allocator, x->pending.items);
-  stitch__free(x->arena->allocator, x->edges.items);
+  g->edges = *out_edges =
+      stitch__region_copy(x->region, x->edges.items, g->edge_count, sizeof(edge));
+  stitch__free(x->region->allocator, x->pending.items);
+  stitch__free(x->region->allocator, x->edges.items);
   if (g->edges) qsort(*out_edges, g->edge_count, sizeof(edge), compare_edges);
   return is_done && g->edges;
 }
@@ -150,7 +151,7 @@ static bool explain_edges(explainer *x, const stitch__plan *plan, graph *g) {
       edge *e = &edges[i];
       find_values(x, e, i + 1);
       if (!e->cause) e->cause = cause_of_order(x, e);
-      e->values = stitch__arena_copy(x->arena, x->found, e->value_count, sizeof *x->found);
+      e->values = stitch__region_copy(x->region, x->found, e->value_count, sizeof *x->found);
       if (!e->values) return false;
     }
     index_uses(x, &x->program->calls.items[to], false);
@@ -158,11 +159,11 @@ static bool explain_edges(explainer *x, const stitch__plan *plan, graph *g) {
   return true;
 }
 
-static bool measure_shape(size_t call_count, stitch__arena *arena, graph *g) {
-  uint32_t *depth = STITCH__ARENA_NEW(arena, uint32_t, call_count);
-  uint32_t *previous = STITCH__ARENA_NEW(arena, uint32_t, call_count); /* on its longest chain */
-  uint32_t *at_depth = STITCH__ARENA_NEW(arena, uint32_t, call_count);
-  uint32_t *path = STITCH__ARENA_NEW(arena, uint32_t, call_count);
+static bool measure_shape(size_t call_count, stitch__region *region, graph *g) {
+  uint32_t *depth = STITCH__REGION_NEW(region, uint32_t, call_count);
+  uint32_t *previous = STITCH__REGION_NEW(region, uint32_t, call_count); /* on its longest chain */
+  uint32_t *at_depth = STITCH__REGION_NEW(region, uint32_t, call_count);
+  uint32_t *path = STITCH__REGION_NEW(region, uint32_t, call_count);
   if (!depth || !previous || !at_depth || !path) return false;
   for (const edge *e = g->edges; e < g->edges + g->edge_count; e++) {
     if (depth[e->from] < depth[e->to]) continue;
@@ -221,18 +222,18 @@ static stitch_status explain_plan(explainer *x, graph *g, stitch_error *error) {
                                       &planning, error));
   measure_memory(x->lowered, planning, g);
   bool done =
-      explain_edges(x, &planning->plan, g) && measure_shape(x->program->calls.count, x->arena, g);
+      explain_edges(x, &planning->plan, g) && measure_shape(x->program->calls.count, x->region, g);
   stitch__planning_release(planning);
   return done ? STITCH_OK : STITCH__NO_MEMORY(error);
 }
 
-stitch_status graph_plan(stitch_program *program, uint64_t flags, stitch__arena *arena,
+stitch_status graph_plan(stitch_program *program, uint64_t flags, stitch__region *region,
                          graph *out_graph, stitch_error *error) {
   *out_graph = (graph){.arena_bytes = arena_on_cpu(program, flags)};
   stitch__lowered lowered;
   stitch_status status = stitch__lower(program, false, &lowered, error);
   if (status == STITCH_OK)
-    status = explain_plan(&(explainer){program, &lowered, flags, arena}, out_graph, error);
+    status = explain_plan(&(explainer){program, &lowered, flags, region}, out_graph, error);
   stitch__lowered_free(&lowered);
   return status;
 }

@@ -26,7 +26,7 @@ typedef struct graph {
 } graph;
 
 /* The program is frozen, and `flags` are those of an executable. */
-stitch_status graph_plan(stitch_program *program, uint64_t flags, stitch__arena *arena,
+stitch_status graph_plan(stitch_program *program, uint64_t flags, stitch__region *region,
                          graph *out_graph, stitch_error *error);
 
 #endif

@@ -9,7 +9,7 @@
 typedef struct inspection {
   const program_request *request;
   stitch_registry *registry;
-  stitch__arena arena;
+  stitch__region region;
   in_file file; /* read once, since it is parsed twice and may be a pipe */
   stitch_program *saved, *upgraded;
   graph graph;
@@ -81,7 +81,7 @@ static const char *status_of(const need *n) {
 static stitch_status look_up(inspection *in, need *n, stitch_error *error) {
   stitch_error why;
   if (stitch_registry_find(in->registry, n->handler, &n->at_hand, &why) != STITCH_OK) {
-    n->detail = stitch__arena_string(&in->arena, why.message);
+    n->detail = stitch__region_string(&in->region, why.message);
     if (!n->detail) return STITCH__NO_MEMORY(error);
   }
   n->status = status_of(n);
@@ -90,7 +90,7 @@ static stitch_status look_up(inspection *in, need *n, stitch_error *error) {
 
 static stitch_status gather_needs(inspection *in, stitch_error *error) {
   size_t call_count = in->saved->calls.count, count = 0;
-  need *needs = STITCH__ARENA_NEW(&in->arena, need, call_count);
+  need *needs = STITCH__REGION_NEW(&in->region, need, call_count);
   if (!needs) return STITCH__NO_MEMORY(error);
   for (size_t i = 0; i < call_count; i++)
     needs[i] = (need){in->saved->calls.items[i].handler_name, in->saved->calls.items[i].version};
@@ -121,7 +121,7 @@ static stitch_status upgrade_and_plan(inspection *in, stitch_error *error) {
   STITCH__TRY(frozen);
   uint64_t flags = (in->request->serial ? STITCH_SERIAL : 0) |
                    (in->request->small_arena ? STITCH_SMALL_ARENA : 0);
-  STITCH__TRY(graph_plan(in->upgraded, flags, &in->arena, &in->graph, error));
+  STITCH__TRY(graph_plan(in->upgraded, flags, &in->region, &in->graph, error));
   in->report.graph = &in->graph;
   return STITCH_OK;
 }
@@ -159,7 +159,7 @@ stitch_status program_show(stitch_registry *registry, const program_request *req
   stitch_status status = inspect(&in, error);
   stitch_program_release(in.saved);
   stitch_program_release(in.upgraded);
-  stitch__arena_free(&in.arena);
+  stitch__region_free(&in.region);
   in_file_close(&in.file);
   return status;
 }

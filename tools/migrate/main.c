@@ -1,5 +1,5 @@
 /* ffi-migrate: saves a program again, for the plugins at hand or for older ones. */
-#include "base/arena.h"
+#include "base/region.h"
 #include "tools/common/json_file.h"
 #include "tools/common/out_file.h"
 #include "tools/common/status.h"
@@ -24,7 +24,7 @@ typedef struct job {
   char *text;
   size_t length;
   stitch__names written; /* the set of handlers that the text calls */
-  stitch__arena written_names;
+  stitch__region written_names;
 } job;
 
 static void free_job(job *j) {
@@ -35,7 +35,7 @@ static void free_job(job *j) {
   stitch_program_release(j->program);
   free(j->text);
   stitch__names_free(&j->written, &stitch__default_allocator);
-  stitch__arena_free(&j->written_names);
+  stitch__region_free(&j->written_names);
 }
 
 static stitch_status add_target(job *j, const char *handler, uint32_t version,
@@ -109,7 +109,7 @@ static stitch_status review_call(tool *t, job *j, const stitch__json *call) {
   const stitch_handler *handler;
   if (stitch_registry_find(t->registry, name, &handler, &t->error) != STITCH_OK)
     tool_note(t, "calls of %s are not migrated: %s", name, t->error.message);
-  const char *kept = stitch__arena_string(&j->written_names, name);
+  const char *kept = stitch__region_string(&j->written_names, name);
   return kept && stitch__names_add(&j->written, &stitch__default_allocator, kept, 0)
              ? STITCH_OK
              : OUT_OF_MEMORY(&t->error);

@@ -6,7 +6,7 @@
 
 struct stitch__xla_adapter {
   stitch_allocator allocator;
-  stitch__arena arena;
+  stitch__region region;
   stitch__xla_manifest manifest;
   void *library;                /* NULL if the host gave the symbols */
   const stitch_symbol *symbols; /* only while it is being opened */
@@ -102,7 +102,7 @@ static stitch_status link_type(const stitch__xla_adapter *adapter, stitch__xla_t
 static stitch_status open_device(const void *data, const stitch_device_info *info, void **out_state,
                                  stitch_error *error) {
   stitch__xla_device *device;
-  STITCH__TRY(stitch__xla_device_open(((const stitch__manifest *)data)->arena->allocator, info,
+  STITCH__TRY(stitch__xla_device_open(((const stitch__manifest *)data)->region->allocator, info,
                                       &device, error));
   *out_state = device;
   return STITCH_OK;
@@ -116,7 +116,7 @@ static void close_device(const void *data, void *state) {
 static stitch_status link_manifest(stitch__xla_adapter *adapter, const char *origin,
                                    stitch_error *error) {
   stitch__xla_manifest *manifest = &adapter->manifest;
-  manifest->base.origin = stitch__arena_string(&adapter->arena, origin);
+  manifest->base.origin = stitch__region_string(&adapter->region, origin);
   if (!manifest->base.origin) return STITCH__NO_MEMORY(error);
   manifest->base.descriptor.open_device = open_device;
   manifest->base.descriptor.close_device = close_device;
@@ -152,7 +152,7 @@ static stitch_status load_library(stitch__xla_adapter *adapter, const char *mani
                                   uint64_t flags, struct stat *out_library, stitch_error *error) {
   const char *name = adapter->manifest.library;
   if (!name) return STITCH__FAIL(error, STITCH_INVALID_ARGUMENT, "the key \"library\" is missing");
-  return stitch__manifest_open_library(&adapter->arena, manifest_path, name, flags, out_library,
+  return stitch__manifest_open_library(&adapter->region, manifest_path, name, flags, out_library,
                                        &adapter->library, error);
 }
 
@@ -161,7 +161,7 @@ stitch_status stitch__xla_open_file(const stitch__located *manifest, uint64_t fl
                                     stitch__xla_adapter **out_adapter, stitch_error *error) {
   stitch__xla_adapter *adapter = create(allocator);
   if (!adapter) return STITCH__NO_MEMORY(error);
-  stitch_status status = stitch__manifest_load(&stitch__xla_kind, &adapter->arena, manifest->path,
+  stitch_status status = stitch__manifest_load(&stitch__xla_kind, &adapter->region, manifest->path,
                                                &adapter->manifest.base, error);
   if (status == STITCH_OK)
     status = load_library(adapter, manifest->path, flags, out_library, error);
@@ -179,7 +179,7 @@ stitch_status stitch__xla_open_linked(const stitch_xla_library *library,
   if (!adapter) return STITCH__NO_MEMORY(error);
   adapter->symbols = known.symbols;
   stitch_status status =
-      stitch__manifest_read(&stitch__xla_kind, &adapter->arena, known.manifest,
+      stitch__manifest_read(&stitch__xla_kind, &adapter->region, known.manifest,
                             strlen(known.manifest), &adapter->manifest.base, error);
   if (status == STITCH_OK) status = link_manifest(adapter, "the host's manifest", error);
   return hand_over(adapter, status, out_adapter);
@@ -192,6 +192,6 @@ const stitch_plugin *stitch__xla_descriptor(const stitch__xla_adapter *adapter) 
 void stitch__xla_close(void *adapter) {
   stitch__xla_adapter *old = adapter;
   stitch_allocator allocator = old->allocator;
-  stitch__arena_free(&old->arena);
+  stitch__region_free(&old->region);
   stitch__free(&allocator, old);
 }

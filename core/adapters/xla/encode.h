@@ -5,8 +5,9 @@
 #include "adapters/attrs.h"
 #include "adapters/xla/abi.h"
 
-/* `values` has one for each of `declared`, in their order. They are copied into `arena`. */
-stitch_status stitch__xla_attrs_encode(stitch__arena *arena, const stitch__manifest_attrs *declared,
+/* `values` has one for each of `declared`, in their order. They are copied into `region`. */
+stitch_status stitch__xla_attrs_encode(stitch__region *region,
+                                       const stitch__manifest_attrs *declared,
                                        const stitch_attr *values, xla_attrs *out_attrs,
                                        stitch_error *error);
 /* Gives the scalars among encoded attributes new values. */

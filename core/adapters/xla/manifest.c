@@ -45,11 +45,11 @@ static stitch_status read_type(void *user, stitch__field field) {
 static stitch_status read_sections(stitch__document *document, stitch__manifest *base) {
   stitch__xla_manifest *manifest = (stitch__xla_manifest *)base;
   size_t count;
-  STITCH__TRY(stitch__manifest_string(document, base->arena, "library", &manifest->library));
+  STITCH__TRY(stitch__manifest_string(document, base->region, "library", &manifest->library));
   STITCH__TRY(stitch__manifest_count(document, "types", &count));
-  manifest->types = STITCH__ARENA_NEW(base->arena, stitch__xla_type, count);
+  manifest->types = STITCH__REGION_NEW(base->region, stitch__xla_type, count);
   if (!manifest->types) return STITCH__NO_MEMORY(document->error);
-  return stitch__document_for_each(document, "types", base->arena, read_type, manifest);
+  return stitch__document_for_each(document, "types", base->region, read_type, manifest);
 }
 
 static const char *const handler_keys[] = {"name",     "doc",      "cpu",   "cuda",

@@ -12,7 +12,7 @@ typedef struct slot {
 /* One allocation, in which what every run touches lies together. */
 typedef struct site {
   xla_context context;
-  stitch__arena attr_memory;
+  stitch__region attr_memory;
   xla_handler *execute;
   bool is_plain; /* it has no attribute, no earlier stage, no alias and nothing to check */
   xla_frame frame;
@@ -111,7 +111,7 @@ static void destroy(const void *data, void *state) {
   site *old = state;
   stitch__xla_drop_states(&old->context, XLA_INSTANTIATE);
   stitch__xla_scratch_free(old->context.device, &old->context.scratch);
-  stitch__arena_free(&old->attr_memory);
+  stitch__region_free(&old->attr_memory);
   stitch__free(old->attr_memory.allocator, old);
 }
 
