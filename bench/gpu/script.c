@@ -59,8 +59,9 @@ void script_open(script *s, instance *in) {
   size_t commands = 0;
   for (size_t i = 0; i < execution->site_count; i++)
     commands += execution->sites[i].command_count;
-  *s = (script){zeroed(commands, sizeof(launch)), zeroed(work->site_count, sizeof(script_call)),
-                .call_count = execution->site_count};
+  *s =
+      (script){zeroed(commands, sizeof(launch)), zeroed(execution->site_count, sizeof(script_call)),
+               .call_count = execution->site_count};
   read_version(s, execution, 1);
   instance_select(in, 0);
   read_version(s, execution, 0);

@@ -35,7 +35,7 @@ static void start_afresh(void) {
   static const stitch_attr_spec *const attrs[] = {&gain, &label, NULL};
   static const stitch_sample *const samples[] = {&sample, NULL};
   static const stitch_handler *const handlers[] = {&handler, &other, NULL};
-  arena.allocator = &allocator;
+  region.allocator = &allocator;
   x = (stitch_operand){sizeof x, "x"};
   w = (stitch_operand){sizeof w, "w"};
   y = (stitch_operand){sizeof y, "y", .reuses = "w"};
