@@ -20,10 +20,10 @@ class Names:
 
     def fresh(self, hint: str, separator: str = ".") -> str:
         name = hint = hint[:_LONGEST_HINT]
-        number = len(self.taken)
-        while name in self.taken:
+        taken, number = self.taken, len(self.taken)
+        while name in taken:
             name, number = f"{hint}{separator}{number}", number + 1
-        self.taken.add(name)
+        taken.add(name)
         return name
 
 

@@ -79,7 +79,7 @@ def name_results(handler: Handler, hints: list[str] | None, names: Names) -> lis
             f"{handler.name} does not tell its results: give {needed} as "
             "function(..., results=), or give out="
         )
-    return [names.fresh(hint) for hint in hints]
+    return [*map(names.fresh, hints)]
 
 
 @called_directly

@@ -79,15 +79,15 @@ class Trace(Builder):
         self.set_metadata(name, pair_texts(spec.metadata))
         return Value(self, name, Storage(is_input=True))
 
-    def _name_of(self, value: object, role: str, position: object = "") -> str:
+    def _name_of(self, value: object, role: str, operand: int | None = None) -> str:
         if type(value) is Value and value._builder is self:
             if value._storage:
                 value._storage.check_read(value.name)
             return value.name
         kind = "of another trace" if isinstance(value, Value) else f"of type {type(value).__name__}"
+        role += "" if operand is None else f": operand {operand}"
         raise TypeMismatchError(
-            f"{role}{position} is {kind}; a traced function takes only its arguments and what "
-            "comes of them"
+            f"{role} is {kind}; a traced function takes only its arguments and what comes of them"
         )
 
     def _check_same_code(self, registry: Registry, name: str) -> None:
@@ -115,8 +115,9 @@ class Trace(Builder):
         if function.registry is not self.registry:
             self._check_same_code(function.registry, handler.name)
         self._enter_scope()
-        role = f"{handler.name}: operand "
-        args = [None if x is None else self._name_of(x, role, i) for i, x in enumerate(operands)]
+        args: list[str | None] = []
+        for each in operands:  # a loop is quicker than a comprehension, at this length
+            args.append(None if each is None else self._name_of(each, handler.name, len(args)))
         written: Sequence[Value] = ()
         if function._mutates:
             written = [operands[index] for index in handler._mutated(len(args)) if args[index]]
@@ -188,7 +189,7 @@ class Trace(Builder):
         return results[0] if len(results) == 1 else tuple(results) or None
 
     def _inline(self, program: Program, given: Sequence[Value]) -> list[Value]:
-        args = [self._name_of(each, "an input of ", program.name) for each in given]
+        args = [self._name_of(each, f"an input of {program.name}") for each in given]
         written = [value for value, port in zip(given, program.inputs, strict=True) if port.mutated]
         for value in written:
             value._check_write()

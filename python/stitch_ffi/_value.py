@@ -53,19 +53,16 @@ def _unpacked(args: tuple[Any, ...]) -> Sequence[Any]:
 class Value:
     """Stands for an array while a function is traced. A dynamic axis of its `shape` is a Size."""
 
-    __slots__ = (
-        *("__weakref__", "_builder", "_cached", "_is_permuted", "_is_scalar"),
-        *("_origin", "_storage", "name"),
-    )
     __array_ufunc__ = None  # so that NumPy leaves `array + value` to us
+
+    _cached: Item | None = None
+    _origin: tuple[str, list[str]] | None = None  # the base and the parts of an index
+    _is_scalar = False  # NumPy would have an immutable scalar here
+    _is_permuted = False  # NumPy's axes might not be in row-major order
 
     def __init__(self, builder: Builder, name: str, storage: Storage | None = None) -> None:
         self.name, self._builder = name, builder
         self._storage = storage  # None while nothing but this object can reach the elements
-        self._cached: Item | None = None
-        self._origin: tuple[str, list[str]] | None = None  # the base and the text of an index
-        self._is_scalar = False  # NumPy would have an immutable scalar here
-        self._is_permuted = False  # NumPy's axes might not be in row-major order
 
     @property
     def _item(self) -> Item:
