@@ -80,9 +80,9 @@ typedef const stitch__expr *stitch__replace_fn(void *user, const stitch__expr *l
 const stitch__expr *stitch__expr_copy(stitch__arena *arena, const stitch__expr *expr,
                                       stitch__replace_fn *replace, void *user);
 
-/* Visits each name and axis. `expr` may be NULL. */
-void stitch__expr_leaves(const stitch__expr *expr, void (*visit)(void *, const stitch__expr *leaf),
-                         void *user);
+/* Calls back for each name and axis. `expr` may be NULL. */
+void stitch__expr_leaves(const stitch__expr *expr,
+                         void (*callback)(void *, const stitch__expr *leaf), void *user);
 /* Of integer expressions. */
 bool stitch__expr_equal(const stitch__expr *a, const stitch__expr *b);
 

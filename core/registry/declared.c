@@ -97,6 +97,15 @@ static stitch_status read_type(reader *r, const stitch_operand *tensor, bool is_
   return status;
 }
 
+/* So that whoever reads only the sets, such as a checker that guesses calls, is told as much. */
+static void narrow_sets(stitch_operand *tensor, const stitch__expr *type) {
+  bool has_ellipsis = stitch__ellipsis_place(type) < type->count;
+  if (type->number) tensor->dtypes = (stitch_dtype)type->number;
+  if (!tensor->ranks && type->count > has_ellipsis)
+    tensor->ranks = has_ellipsis ? STITCH_RANKS_FROM(type->count - 1) : STITCH_RANK(type->count);
+  if (!tensor->ranks && !has_ellipsis) tensor->ranks = STITCH_RANK(0);
+}
+
 static stitch_status read_types(reader *r, bool are_results, const stitch__expr ***out_types,
                                 stitch_error *error) {
   const stitch_operand *const *tensors = are_results ? r->handler->results : r->handler->operands;
@@ -104,6 +113,8 @@ static stitch_status read_types(reader *r, bool are_results, const stitch__expr 
   if (!*out_types) return STITCH__NO_MEMORY(error);
   for (size_t i = 0; tensors[i]; i++) {
     stitch_status status = read_type(r, tensors[i], are_results, &(*out_types)[i], error);
+    if (status == STITCH_OK && (*out_types)[i]) /* these are the registry's own copies */
+      narrow_sets((stitch_operand *)tensors[i], (*out_types)[i]);
     if (status == STITCH_OK) continue;
     stitch__prefix(error, "%s \"%s\"", are_results ? "result" : "operand", tensors[i]->name);
     return status;

@@ -2,17 +2,8 @@
 #include "axpy.h"
 
 #include <stitch/plugin.h>
-#include <string.h>
 
 enum { TILE = 16384, BLOCK = 256 };
-
-static stitch_status infer(const stitch_call *call, stitch_type *out_results, stitch_error *error) {
-  stitch_type x = stitch_type_of(call->operands[0]), y = stitch_type_of(call->operands[1]);
-  if (x.rank != y.rank || memcmp(x.shape, y.shape, sizeof x.shape) != 0)
-    return stitch_fail(error, STITCH_TYPE_MISMATCH, "x and y must have the same shape");
-  out_results[0] = x;
-  return STITCH_OK;
-}
 
 static axpy_args args_of(const stitch_call *call) {
   return (axpy_args){call->operands[0]->data, call->operands[1]->data, call->results[0]->data,
@@ -67,11 +58,10 @@ static const stitch_handler axpy = {
     .name = "acme.axpy",
     .doc = "Computes alpha * x + y",
     .version = 2,
-    .operands = STITCH_OPERANDS(STITCH_OPERAND("x", .dtypes = STITCH_F32),
-                                STITCH_OPERAND("y", .dtypes = STITCH_F32)),
-    .results = STITCH_OPERANDS(STITCH_OPERAND("out", .dtypes = STITCH_F32, .reuses = "y")),
+    .operands = STITCH_OPERANDS(STITCH_OPERAND("x", .type = "f32[...]"),
+                                STITCH_OPERAND("y", .type = "f32[...]")),
+    .results = STITCH_OPERANDS(STITCH_OPERAND("out", .type = "f32[...]", .reuses = "y")),
     .attrs = STITCH_ATTRS(STITCH_ATTR(STITCH_FLOAT("alpha", 1), .flags = STITCH_PARAMETER)),
-    .infer = infer,
     .cpu = STITCH_IMPL(.record = record_cpu),
 #ifdef HAVE_KERNELS
     .cuda = STITCH_IMPL(.record = record_cuda),
@@ -81,5 +71,5 @@ static const stitch_handler axpy = {
     .downgrade = downgrade,
 };
 
-STITCH_EXPORT_PLUGIN(STITCH_PLUGIN("acme", .version = "2.0", .doc = "A template",
+STITCH_EXPORT_PLUGIN(STITCH_PLUGIN("acme", .abi_required = 2, .version = "2.0", .doc = "A template",
                                    .handlers = STITCH_HANDLERS(&axpy)));

@@ -1,12 +1,6 @@
 /* A whole plugin: minimal.scale multiplies a tensor by a factor. */
 #include <stitch/plugin.h>
 
-static stitch_status infer(const stitch_call *call, stitch_type *out_results, stitch_error *error) {
-  (void)error;
-  out_results[0] = stitch_type_of(call->operands[0]);
-  return STITCH_OK;
-}
-
 static stitch_status execute(const stitch_call *call, stitch_error *error) {
   (void)error;
   const float *x = call->operands[0]->data;
@@ -20,11 +14,11 @@ static const stitch_handler scale = {
     .size = sizeof scale,
     .name = "minimal.scale",
     .doc = "Multiplies by a factor",
-    .operands = STITCH_OPERANDS(STITCH_OPERAND("x", .dtypes = STITCH_F32)),
-    .results = STITCH_OPERANDS(STITCH_OPERAND("y", .dtypes = STITCH_F32)),
+    .operands = STITCH_OPERANDS(STITCH_OPERAND("x", .type = "f32[...]")),
+    .results = STITCH_OPERANDS(STITCH_OPERAND("y", .type = "f32[...]")),
     .attrs = STITCH_ATTRS(STITCH_ATTR(STITCH_FLOAT("factor", 2), .flags = STITCH_PARAMETER)),
-    .infer = infer,
     .cpu = STITCH_IMPL(.execute = execute),
 };
 
-STITCH_EXPORT_PLUGIN(STITCH_PLUGIN("minimal", .handlers = STITCH_HANDLERS(&scale)));
+STITCH_EXPORT_PLUGIN(STITCH_PLUGIN("minimal", .abi_required = 2,
+                                   .handlers = STITCH_HANDLERS(&scale)));

@@ -14,9 +14,17 @@
  * for a file is as long as the process. What a hook is given belongs to the host and is valid until
  * the hook returns.
  *
- * Threads. A hook may run on any thread. The hooks of one call site never overlap; those of
- * different sites may, unless the handler is STITCH_NOT_REENTRANT. On CUDA, the device's context is
- * current in every hook of a stitch_impl. No hook may let an exception out. */
+ * Threads. The hooks of one call site never overlap; those of different sites may, unless the
+ * handler is STITCH_NOT_REENTRANT. On CUDA, the device's context is current in every hook of a CUDA
+ * implementation. No hook may let an exception out. Each hook has a line of tags:
+ *
+ *   [caller]   runs on the thread that called into Stitch, whichever that is
+ *   [worker]   runs there, on a thread of the CPU's pool, or on the driver's in a host node
+ *   [pending]  earlier launches of its site may be unfinished, so it must not alter what they use
+ *   [idle]     none is unfinished
+ *
+ * Where a CPU implementation serves a CUDA program, its `record`, `execute` and `scratch_bytes` run
+ * in the host node: they may change its state, and may not call CUDA. */
 #ifndef STITCH_PLUGIN_H
 #define STITCH_PLUGIN_H
 
@@ -257,7 +265,8 @@ typedef struct stitch_call {
 /* ---- Recording ------------------------------------------------------------------------------- */
 
 /* Runs one tile, on any thread. Tiles may run at once and in any order; two tiles of one task that
- * run at once have different workers. `args` is 16-byte aligned. An error fails the launch. */
+ * run at once have different workers. `args` is 16-byte aligned. An error fails the launch.
+ * [worker, idle] */
 typedef stitch_status stitch_task_fn(const void *args, size_t tile, size_t worker,
                                      stitch_error *error);
 
@@ -311,7 +320,8 @@ struct stitch_recorder {
   /* Gives this recording something that its commands use, such as a plan for the present sizes.
    * `release` runs once: after the last launch that uses the recording and before the site's
    * `destroy`, or at once if this fails, as it does in `update`. It may overlap the site's hooks,
-   * unless the handler is STITCH_NOT_REENTRANT. */
+   * unless the handler is STITCH_NOT_REENTRANT.
+   * `release`: [worker, pending], but none that uses the resource */
   stitch_status (*own)(stitch_recorder *recorder, void *resource, void (*release)(void *resource));
 };
 
@@ -407,19 +417,25 @@ typedef struct stitch_impl {
   size_t size;
   /* Describes the work as commands, and does none of it. It runs again whenever a tensor or a
    * parameter changes, and also at the bounds of the program's dimensions. Each call writes all of
-   * every result. */
+   * every result.
+   * [caller, pending] */
   stitch_status (*record)(const stitch_call *call, stitch_recorder *recorder, stitch_error *error);
-  /* Does the work now, or on CUDA enqueues it on call->stream. */
+  /* Does the work now, or on CUDA enqueues it on call->stream.
+   * [CPU: worker, idle] [CUDA: caller, pending] */
   stitch_status (*execute)(const stitch_call *call, stitch_error *error);
   /* Optional, in place of recording again: sets new arguments with recorder->edit_args, or answers
    * STITCH_RECORD_AGAIN. Only parameters and addresses have changed, and each address is as aligned
-   * as before, up to 16 bytes. Launches may be pending, and it must not alter what they use. */
+   * as before, up to 16 bytes.
+   * [caller, pending] */
   stitch_status (*update)(const stitch_call *call, stitch_recorder *recorder, stitch_error *error);
-  /* Optional. A pure function of types, call->device and attributes that are not parameters. */
+  /* Optional. A pure function of types, call->device and attributes that are not parameters.
+   * [caller, pending] */
   size_t (*scratch_bytes)(const stitch_call *call);
   /* Optional state of one call site, made before any other hook that sees it, with shapes at their
-   * bounds. `destroy` runs after the site's last launch has finished. */
+   * bounds.
+   * [caller, idle] */
   stitch_status (*instantiate)(const stitch_call *call, void **out_state, stitch_error *error);
+  /* [caller, idle] */
   void (*destroy)(const void *data, void *state);
   uint64_t flags;
   const char *kernel_error; /* CUDA: asks for call->error_slot, and says what a set slot means */
@@ -429,7 +445,7 @@ typedef struct stitch_impl {
 typedef struct stitch_sample {
   size_t size;
   const char *const *operands; /* types such as "f32[3,5]", "" for one left out; NULL-terminated */
-  const char *const *results;  /* likewise, for a handler with no `infer` */
+  const char *const *results;  /* likewise, for a handler that infers none */
   const stitch_attr *attrs;    /* ends with a NULL name */
   double low, high;            /* operands are drawn from [low, high), unless both are 0 */
 } stitch_sample;
@@ -466,7 +482,8 @@ typedef struct stitch_handler {
   /* Checks the operands against one another, and sets the type of each result that is present. It
    * is pure, and never depends on an attribute that may be a parameter. Without it, a result has
    * its declared `type`, or else the caller states one. All that the operands declare has been
-   * checked already, and a result that declares a type must get that one. */
+   * checked already, and a result that declares a type must get that one.
+   * [caller, pending] */
   stitch_status (*infer)(const stitch_call *call, stitch_type *out_results, stitch_error *error);
   const stitch_impl *cpu;
   const stitch_impl *cuda;
@@ -476,7 +493,8 @@ typedef struct stitch_handler {
   const char *gradient;
   stitch_batching batching;
   float tolerance; /* by which CPU and CUDA results may differ, relatively; 0 for 1e-4 */
-  /* One step each. For a step that it lacks, or one that would lose meaning, a hook fails. */
+  /* One step each. For a step that it lacks, or one that would lose meaning, a hook fails.
+   * [caller]; no site exists yet */
   stitch_status (*upgrade)(stitch_migration *step, stitch_error *error);
   stitch_status (*downgrade)(stitch_migration *step, stitch_error *error);
   const stitch_sample *const *samples;
@@ -492,7 +510,8 @@ typedef struct stitch_plugin {
   const char *doc;
   const stitch_handler *const *handlers;
   /* Optional state for each device, made before its first call site there and closed after its
-   * last. Several hosts may share a process, so several states may exist for one ordinal. */
+   * last. Several hosts may share a process, so several states may exist for one ordinal.
+   * [caller, idle] */
   stitch_status (*open_device)(const void *data, const stitch_device_info *device, void **out_state,
                                stitch_error *error);
   void (*close_device)(const void *data, void *state);

@@ -1,12 +1,6 @@
 /* The checks that several handlers make in `infer`. */
 #include "handlers.h"
 
-stitch_status infer_same(const stitch_call *call, stitch_type *out_results, stitch_error *error) {
-  (void)error;
-  out_results[0] = stitch_type_of(call->operands[0]);
-  return STITCH_OK;
-}
-
 static stitch_status check_type(const char *name, const DLTensor *tensor, const stitch_type *wanted,
                                 stitch_error *error) {
   stitch_type type = stitch_type_of(tensor);

@@ -27,12 +27,21 @@
   HANDLER(id##_grad, .doc = "The gradient of math." #id ".", .infer = infer_##id##_grad, __VA_ARGS__)
 
 /* The signatures of a handler of one operand, and of its gradient. */
-#define X_TO_Y(dtypes, ...) \
+#define X_TO_Y(dtypes) \
   .operands = STITCH_OPERANDS(STITCH_OPERAND("x", dtypes, .flags = STITCH_DIFFERENTIABLE)), \
-  .results = STITCH_OPERANDS(STITCH_OPERAND("y", dtypes, __VA_ARGS__))
-#define DY_TO_DX(dtypes, ...) \
+  .results = STITCH_OPERANDS(STITCH_OPERAND("y", dtypes))
+#define DY_TO_DX(dtypes) \
   .operands = STITCH_OPERANDS(STITCH_OPERAND("x", dtypes), STITCH_OPERAND("y", dtypes), STITCH_OPERAND("dy", dtypes)), \
-  .results = STITCH_OPERANDS(STITCH_OPERAND("dx", dtypes, __VA_ARGS__))
+  .results = STITCH_OPERANDS(STITCH_OPERAND("dx", dtypes))
+/* The same for a handler whose result is like its operand, which needs no `infer`. */
+#define LIKE(name, dtypes, ...) STITCH_OPERAND(name, dtypes, .type = "T[...]", __VA_ARGS__)
+#define X_TO_LIKE(dtypes) \
+  .operands = STITCH_OPERANDS(LIKE("x", dtypes, .flags = STITCH_DIFFERENTIABLE)), \
+  .results = STITCH_OPERANDS(LIKE("y", dtypes, .reuses = "x"))
+#define LIKE_GRADIENT(id, dtypes, ...) \
+  HANDLER(id##_grad, .doc = "The gradient of math." #id ".", .batching = STITCH_BATCH_BROADCAST_ALL, \
+          .operands = STITCH_OPERANDS(LIKE("x", dtypes, ), LIKE("y", dtypes, ), LIKE("dy", dtypes, )), \
+          .results = STITCH_OPERANDS(LIKE("dx", dtypes, .reuses = "dy")), __VA_ARGS__)
 enum { ANY_DTYPE = 0 };
 enum { OPERAND_X, OPERAND_Y, OPERAND_DY };
 
@@ -40,7 +49,8 @@ enum { OPERAND_X, OPERAND_Y, OPERAND_DY };
 /* clang-format off */
 #define MATH_HANDLERS(X, Y)                                                                        \
   X(add) X(sub) X(mul) X(div) X(scale) X(neg) X(exp) X(tanh) X(sigmoid) X(relu) X(silu) X(gelu)    \
-  X(cast) X(sum) Y(argmax) X(copy) X(slice) X(concat) X(transpose) Y(zeros_like)
+  X(cast) X(sum) Y(argmax) X(copy) X(slice) X(concat) X(transpose) Y(zeros_like) Y(assign)    \
+  Y(scalar)
 /* clang-format on */
 
 #define DECLARE(id) extern const stitch_handler math_##id;
@@ -51,9 +61,6 @@ MATH_HANDLERS(DECLARE_BOTH, DECLARE)
 
 typedef stitch_status infer_fn(const stitch_call *call, stitch_type *out_results,
                                stitch_error *error);
-
-/* The result has the type of the first operand. */
-infer_fn infer_same;
 
 /* The `infer` of a gradient, whose operands end with y and dy: both must be what `forward` makes of
  * the others, and each of those gets a cotangent of its own type. */

@@ -45,29 +45,6 @@ static stitch_status run_store(const void *arguments, size_t tile, size_t worker
   return STITCH_OK;
 }
 
-static stitch_status check_shapes(const DLTensor *const *operands, stitch_error *error) {
-  const int64_t *q = operands[Q]->shape, *cache = operands[KEY_CACHE]->shape;
-  const int64_t kv_heads = operands[K]->shape[1];
-  const struct {
-    const char *name;
-    int64_t shape[4];
-    const char *why;
-  } expected[] = {
-      [K] = {"k", {q[0], kv_heads, q[2]}, "to match the rows and head size of q"},
-      [V] = {"v", {q[0], kv_heads, q[2]}, "to match k"},
-      [KEY_CACHE] = {"key_cache", {cache[0], kv_heads, cache[2], q[2]}, "to match the heads of k"},
-      [VALUE_CACHE] = {"value_cache", {cache[0], kv_heads, cache[2], q[2]}, "to match key_cache"},
-      [POSITIONS] = {"positions", {q[0]}, "to match the rows of q"},
-      [SEQUENCES] = {"sequences", {q[0]}, "to match the rows of q"},
-  };
-  stitch_status status = STITCH_OK;
-  for (int i = K; i <= SEQUENCES && !status; i++)
-    if (operands[i])
-      status = nn_expect_shape(operands[i], expected[i].name, operands[i]->ndim, expected[i].shape,
-                               expected[i].why, error);
-  return status;
-}
-
 static stitch_status infer(const stitch_call *call, stitch_type *results, stitch_error *error) {
   const DLTensor *const *operands = call->operands;
   const int64_t rows = operands[Q]->shape[0], sequences = operands[KEY_CACHE]->shape[0];
@@ -83,7 +60,7 @@ static stitch_status infer(const stitch_call *call, stitch_type *results, stitch
                        " sequences, expected one for each of the %" PRId64
                        " rows of q, or the operand sequences",
                        sequences, rows);
-  return check_shapes(operands, error);
+  return STITCH_OK;
 }
 
 static struct attention_args args_of(const stitch_call *call) {
@@ -132,19 +109,20 @@ static stitch_status record(const stitch_call *call, stitch_recorder *recorder,
               .block = {lanes, nn_threads_for(16 * lanes, 32, BLOCK_THREADS) / lanes}));
 }
 
+#define CACHE(name)                                                                                \
+  STITCH_OPERAND(name, STITCH_F32, 0, STITCH_MUTATED, .type = "[sequences,kv_heads,length,size]")
+
 const stitch_handler nn_attention = {
     .size = sizeof nn_attention,
     .name = "nn.attention",
     .doc = "Stores k and v in the caches, then lets each row of q attend up to its own position.",
-    .operands =
-        STITCH_OPERANDS(STITCH_OPERAND("q", STITCH_F32, STITCH_RANK(3)),
-                        STITCH_OPERAND("k", STITCH_F32, STITCH_RANK(3)),
-                        STITCH_OPERAND("v", STITCH_F32, STITCH_RANK(3)),
-                        STITCH_OPERAND("key_cache", STITCH_F32, STITCH_RANK(4), STITCH_MUTATED),
-                        STITCH_OPERAND("value_cache", STITCH_F32, STITCH_RANK(4), STITCH_MUTATED),
-                        STITCH_OPERAND("positions", INDEX_DTYPES, STITCH_RANK(1)),
-                        STITCH_OPERAND("sequences", INDEX_DTYPES, STITCH_RANK(1), STITCH_OPTIONAL)),
-    .results = STITCH_OPERANDS(STITCH_OPERAND("y", STITCH_F32)),
+    .operands = STITCH_OPERANDS(
+        STITCH_OPERAND("q", STITCH_F32, .type = "[rows,heads,size]"),
+        STITCH_OPERAND("k", STITCH_F32, .type = "[rows,kv_heads,size]"),
+        STITCH_OPERAND("v", STITCH_F32, .type = "[rows,kv_heads,size]"), CACHE("key_cache"),
+        CACHE("value_cache"), STITCH_OPERAND("positions", INDEX_DTYPES, .type = "[rows]"),
+        STITCH_OPERAND("sequences", INDEX_DTYPES, 0, STITCH_OPTIONAL, .type = "[rows]")),
+    .results = STITCH_OPERANDS(STITCH_OPERAND("y", STITCH_F32, .type = "[rows,heads,size]")),
     .attrs = STITCH_ATTRS(STITCH_ATTR(STITCH_FLOAT("scale", 0), STITCH_PARAMETER,
                                       "multiplies the scores; 0 for 1/sqrt(head size)")),
     .infer = infer,

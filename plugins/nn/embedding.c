@@ -6,18 +6,6 @@
 
 enum { IDS, WEIGHT };
 
-static stitch_status infer(const stitch_call *call, stitch_type *results, stitch_error *error) {
-  stitch_type y = stitch_type_of(call->operands[IDS]);
-  if (y.rank == STITCH_MAX_RANK)
-    return stitch_fail(error, STITCH_TYPE_MISMATCH,
-                       "ids has rank %d, expected at most %d, since the result has one more axis",
-                       y.rank, STITCH_MAX_RANK - 1);
-  y.dtype = STITCH_F32;
-  y.shape[y.rank++] = nn_width(call->operands[WEIGHT]);
-  results[0] = y;
-  return STITCH_OK;
-}
-
 static stitch_status record(const stitch_call *call, stitch_recorder *recorder,
                             stitch_error *error) {
   (void)error;
@@ -41,10 +29,10 @@ const stitch_handler nn_embedding = {
     .size = sizeof nn_embedding,
     .name = "nn.embedding",
     .doc = "The row of weight [vocabulary, width] for each of the ids.",
-    .operands = STITCH_OPERANDS(STITCH_OPERAND("ids", INDEX_DTYPES),
-                                STITCH_OPERAND("weight", WEIGHT_DTYPES, STITCH_RANK(2))),
-    .results = STITCH_OPERANDS(STITCH_OPERAND("y", STITCH_F32)),
-    .infer = infer,
+    .operands =
+        STITCH_OPERANDS(STITCH_OPERAND("ids", INDEX_DTYPES, .type = "[...]"),
+                        STITCH_OPERAND("weight", WEIGHT_DTYPES, .type = "[vocabulary,width]")),
+    .results = STITCH_OPERANDS(STITCH_OPERAND("y", STITCH_F32, .type = "[...,width]")),
     .cpu = STITCH_IMPL(.record = record),
     .cuda = CUDA_IMPL(.record = record, .kernel_error = "an id is not a row of weight"),
     .batching = STITCH_BATCH_FIRST_OPERAND,

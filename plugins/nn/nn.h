@@ -29,12 +29,6 @@ static inline int64_t nn_width(const DLTensor *tensor) {
   return tensor->shape[tensor->ndim - 1];
 }
 
-/* Passes for a tensor that was left out. `why` ends the message, as in "to match x". */
-stitch_status nn_expect_shape(const DLTensor *tensor, const char *name, int rank,
-                              const int64_t *shape, const char *why, stitch_error *error);
-/* For a gradient, whose last two operands are the forward result and its cotangent. */
-stitch_status nn_expect_cotangent(const stitch_call *call, const stitch_type *result,
-                                  stitch_error *error);
 /* For a task that found an index out of range. */
 stitch_status nn_fail_index(const char *name, int64_t element, int64_t index, int64_t limit,
                             const char *limit_name, stitch_error *error);

@@ -24,23 +24,6 @@ int64_t nn_leading(const DLTensor *tensor, int trailing) {
   return count;
 }
 
-stitch_status nn_expect_shape(const DLTensor *tensor, const char *name, int rank,
-                              const int64_t *shape, const char *why, stitch_error *error) {
-  if (!tensor || same_shape(tensor, &(DLTensor){.ndim = rank, .shape = (int64_t *)shape}))
-    return STITCH_OK;
-  return stitch_fail(error, STITCH_TYPE_MISMATCH, "%s has the shape %s, expected %s %s", name,
-                     shape_text(tensor->ndim, tensor->shape).text, shape_text(rank, shape).text,
-                     why);
-}
-
-stitch_status nn_expect_cotangent(const stitch_call *call, const stitch_type *result,
-                                  stitch_error *error) {
-  const DLTensor *const *last = call->operands + call->operand_count - 2;
-  const char *why = "as the forward call gives";
-  stitch_status status = nn_expect_shape(last[0], "y", result->rank, result->shape, why, error);
-  return status ? status : nn_expect_shape(last[1], "dy", result->rank, result->shape, why, error);
-}
-
 stitch_status nn_fail_index(const char *name, int64_t element, int64_t index, int64_t limit,
                             const char *limit_name, stitch_error *error) {
   return stitch_fail(error, STITCH_OUT_OF_RANGE,

@@ -10,22 +10,18 @@ enum { THETA, INTERLEAVED };
 static stitch_status infer(const stitch_call *call, stitch_type *results, stitch_error *error) {
   const DLTensor *x = call->operands[X];
   const double theta = call->attrs[THETA].as.f;
-  const int64_t pairs = nn_width(x) / 2;
   results[0] = stitch_type_of(x);
   if (!(theta > 0 && isfinite(theta)))
     return stitch_fail(error, STITCH_INVALID_ARGUMENT,
                        "theta is %g, expected a finite number above 0", theta);
-  if (nn_width(x) % 2)
-    return stitch_fail(error, STITCH_TYPE_MISMATCH,
-                       "the last axis of x has the size %" PRId64 ", expected an even one",
-                       nn_width(x));
-  const int rank = (int)min_i64(call->operands[POSITIONS]->ndim, x->ndim - 2);
-  stitch_status status =
-      nn_expect_shape(call->operands[POSITIONS], "positions", rank, x->shape + x->ndim - 2 - rank,
-                      "to match the axes of x before its heads", error);
-  if (status) return status;
-  return nn_expect_shape(call->operands[FACTORS], "factors", 1, &pairs,
-                         "to match half the last axis of x", error);
+  const DLTensor *positions = call->operands[POSITIONS];
+  const int rank = (int)min_i64(positions->ndim, x->ndim - 2);
+  int64_t *shape = x->shape + x->ndim - 2 - rank;
+  if (same_shape(positions, &(DLTensor){.ndim = rank, .shape = shape})) return STITCH_OK;
+  return stitch_fail(
+      error, STITCH_TYPE_MISMATCH,
+      "positions has the shape %s, expected %s to match the axes of x before its heads",
+      shape_text(positions->ndim, positions->shape).text, shape_text(rank, shape).text);
 }
 
 static stitch_status record(const stitch_call *call, stitch_recorder *recorder,
@@ -58,11 +54,12 @@ const stitch_handler nn_rope = {
     .size = sizeof nn_rope,
     .name = "nn.rope",
     .doc = "Rotary embedding: turns the pairs in each head of x [..., heads, size] by position.",
-    .operands =
-        STITCH_OPERANDS(STITCH_OPERAND("x", STITCH_F32, STITCH_RANKS_FROM(2)),
-                        STITCH_OPERAND("positions", INDEX_DTYPES),
-                        STITCH_OPERAND("factors", STITCH_F32, STITCH_RANK(1), STITCH_OPTIONAL)),
-    .results = STITCH_OPERANDS(STITCH_OPERAND("y", STITCH_F32, .reuses = "x")),
+    .operands = STITCH_OPERANDS(
+        STITCH_OPERAND("x", STITCH_F32, .type = "[...,heads,2*pairs]"),
+        STITCH_OPERAND("positions", INDEX_DTYPES),
+        STITCH_OPERAND("factors", STITCH_F32, 0, STITCH_OPTIONAL, .type = "[pairs]")),
+    .results = STITCH_OPERANDS(
+        STITCH_OPERAND("y", STITCH_F32, .reuses = "x", .type = "[...,heads,2*pairs]")),
     .attrs = STITCH_ATTRS(STITCH_ATTR(STITCH_FLOAT("theta", 10000), 0,
                                       "pair i turns by position * theta^(-2i/size) * factors[i]"),
                           STITCH_ATTR(STITCH_BOOL("interleaved", false), 0,

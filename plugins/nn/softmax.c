@@ -21,12 +21,6 @@ static stitch_status infer(const stitch_call *call, stitch_type *results, stitch
   return axis_check(call->attrs[0].as.i, results[0].rank, error);
 }
 
-static stitch_status infer_grad(const stitch_call *call, stitch_type *results,
-                                stitch_error *error) {
-  stitch_status status = infer(call, results, error);
-  return status ? status : nn_expect_cotangent(call, results, error);
-}
-
 static stitch_status record(const stitch_call *call, stitch_recorder *recorder,
                             stitch_error *error) {
   (void)error;
@@ -54,13 +48,14 @@ static stitch_status record(const stitch_call *call, stitch_recorder *recorder,
 static const stitch_attr_spec *const attrs[] = {
     STITCH_ATTR(STITCH_INT("axis", -1), STITCH_AXIS, "a negative one counts from the end"), NULL};
 
+#define SAME(...) STITCH_OPERAND(__VA_ARGS__, .dtypes = STITCH_F32, .type = "[...]")
+
 const stitch_handler nn_softmax = {
     .size = sizeof nn_softmax,
     .name = "nn.softmax",
     .doc = "The exponential of x, scaled to sum to 1 along an axis.",
-    .operands = STITCH_OPERANDS(
-        STITCH_OPERAND("x", STITCH_F32, STITCH_RANKS_FROM(1), STITCH_DIFFERENTIABLE)),
-    .results = STITCH_OPERANDS(STITCH_OPERAND("y", STITCH_F32, .reuses = "x")),
+    .operands = STITCH_OPERANDS(SAME("x", .ranks = STITCH_RANKS_FROM(1), STITCH_DIFFERENTIABLE)),
+    .results = STITCH_OPERANDS(SAME("y", .reuses = "x")),
     .attrs = attrs,
     .infer = infer,
     .cpu = STITCH_IMPL(.record = record),
@@ -76,11 +71,10 @@ const stitch_handler nn_softmax_grad = {
     .size = sizeof nn_softmax_grad,
     .name = "nn.softmax_grad",
     .doc = "The gradient of nn.softmax.",
-    .operands = STITCH_OPERANDS(STITCH_OPERAND("x", STITCH_F32, STITCH_RANKS_FROM(1)),
-                                STITCH_OPERAND("y", STITCH_F32), STITCH_OPERAND("dy", STITCH_F32)),
-    .results = STITCH_OPERANDS(STITCH_OPERAND("dx", STITCH_F32, .reuses = "dy")),
+    .operands = STITCH_OPERANDS(SAME("x", .ranks = STITCH_RANKS_FROM(1)), SAME("y"), SAME("dy")),
+    .results = STITCH_OPERANDS(SAME("dx", .reuses = "dy")),
     .attrs = attrs,
-    .infer = infer_grad,
+    .infer = infer,
     .cpu = STITCH_IMPL(.record = record),
     .cuda = CUDA_IMPL(.record = record),
     .batching = STITCH_BATCH_BROADCAST_ALL,

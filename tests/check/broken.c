@@ -35,6 +35,7 @@ static stitch_status infer(const stitch_call *call, stitch_type *out, stitch_err
   case INFER_WAVERS: out->shape[0] += times++ % 2; break;
   case INFER_FOLLOWS_PARAMETER: out->shape[0] += call->attrs[FACTOR].as.f < 2; break;
   case INFER_GROWS: out->shape[0] = 1000 - out->shape[0]; break;
+  case INFER_DISAGREES: out->shape[0] += out->shape[0] == 1; break;
   default: break;
   }
   return STITCH_OK;
@@ -322,6 +323,11 @@ static const stitch_handler *const handlers[] = {
     CURVE("infer_wavers", INFER_WAVERS, ),
     CURVE("infer_follows_parameter", INFER_FOLLOWS_PARAMETER, ),
     CURVE("infer_grows", INFER_GROWS, ),
+    STITCH_HANDLER("broken.infer_disagrees",
+                   .operands = STITCH_OPERANDS(STITCH_OPERAND("x", .type = "f32[n]")),
+                   .results = STITCH_OPERANDS(STITCH_OPERAND("y", .type = "f32[n]")),
+                   .attrs = attrs, .infer = infer, .cpu = &cpu,
+                   .data = &(const fault){INFER_DISAGREES}),
     CURVE("lacks_upgrade", NO_FAULT, .version = 2),
     CURVE("lacks_step", LACKS_STEP, MIGRATES),
     CURVE("loses_attribute", LOSES_ATTRIBUTE, MIGRATES),

@@ -23,6 +23,7 @@ bad_gradient_signature    cpu  descriptor its gradient refuses the operands
 infer_wavers              cpu  infer      when it is asked again
 infer_follows_parameter   cpu  infer      with another value of the parameter factor
 infer_grows               cpu  infer      result y is f32[996,37], which does not fit
+infer_disagrees           cpu  infer      but declares f32[n], which is f32[1]
 lacks_upgrade             cpu  upgrades   has no `upgrade`
 lacks_step                cpu  upgrades   no step from version 2 to 3
 loses_attribute           cpu  round-trip attribute label comes back with another value

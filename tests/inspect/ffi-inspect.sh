@@ -105,14 +105,21 @@ test_refuses_a_writable_plugin_unless_allowed() {
 test_shows_one_handler_in_full() {
   exits 0 inspect ways.described
   row 'purpose Has "everything"\\x1b\[31m.' "version 3, reads from 2" "traits infer, upgrade" \
-    "batching elementwise" "gradient ways.recorded" "x f32\|bf16 2" "rest any any variadic, strided" \
-    "y any any may reuse x" "count int - required How many." "eps float 1e-05" "cpu record scratch"
+    "batching elementwise" "gradient ways.recorded" "x - f32\|bf16 2" "rest - any any variadic, strided" \
+    "y - any any may reuse x" "count int - required How many." "eps float 1e-05" "cpu record scratch"
   exits 0 inspect --json ways.described
   report 'r["handler"]["operands"][0]["dtypes"] == ["f32", "bf16"]' \
     'r["handler"]["doc"] == "Has \"everything\"\x1b[31m."' \
     'list(r["handler"]["platforms"]) == ["cpu"] and r["handler"]["oldest_version"] == 2' \
     '[a.get("default") for a in r["handler"]["attrs"]]
        == [None, "inf", 1e-5, {"key": "01ff", "on": True}]'
+}
+
+test_shows_declared_types() {
+  exits 0 inspect --plugins "$bundled" nn.linear
+  row 'x \[\.\.\.,inputs\] f32 1\+ differentiable'
+  exits 0 inspect --plugins "$bundled" --json math.add
+  report 'r["handler"]["results"][0]["type"] == "[...]" and r["handler"]["operands"][1]["broadcast"]'
 }
 
 test_takes_a_plugins_name_and_suggests_near_names() {

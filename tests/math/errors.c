@@ -25,7 +25,7 @@ static void refuse_bad_calls(fixture *f) {
   } cases[] = {
       /* clang-format off */
       {"math.add", {"f32[2,3]", "f32[4]"}, {{0}}, STITCH_TYPE_MISMATCH,
-       "shapes [2,3] and [4] do not broadcast: axis -1 has sizes 3 and 4"},
+       "is f32[4], expected [...] or what broadcasts with it"},
       {"math.exp", {"i32[2]"}, {{0}}, STITCH_TYPE_MISMATCH, "f32"},
       {"math.sum", {"f32[2,3]"}, {INTS("axis", 2)}, STITCH_OUT_OF_RANGE,
        "axis 2 is out of range for rank 2, expected -2 to 1"},
@@ -57,7 +57,7 @@ static void refuse_bad_calls(fixture *f) {
       {"math.concat", {"u8[2]", "i8[2]"}, {{0}}, STITCH_TYPE_MISMATCH, "operand 1 is i8[2]"},
       {"math.concat_grad", {"u8[2]"}, {{0}}, STITCH_INVALID_ARGUMENT, "got 1 operands, expected 3"},
       {"math.tanh_grad", {"f32[2]", "f32[2]", "f32[3]"}, {{0}}, STITCH_TYPE_MISMATCH,
-       "dy is f32[3], expected the type of the forward result, f32[2]"},
+       "operand dy (\"c\") is f32[3], expected T[...]"},
       {"math.sum_grad", {"f32[2]", "f32[2]", "f32[]"}, {{0}}, STITCH_TYPE_MISMATCH,
        "y is f32[2], expected the type of the forward result, f32[]"},
       /* clang-format on */

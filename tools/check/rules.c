@@ -2,7 +2,10 @@
 
 const rule static_rules[] = {
     {"descriptor", "its samples and traits fit its signature", check_descriptor},
-    {"infer", "`infer` is pure, and no result outgrows its size at the bounds", check_infer},
+    {"infer",
+     "`infer` is pure and agrees with the declared types, and no result outgrows its size at the "
+     "bounds",
+     check_infer},
     {"upgrades", "every step from the oldest version exists", check_upgrades, true},
     {"round-trip", "a downgrade and an upgrade change nothing", check_round_trip},
     {0}};

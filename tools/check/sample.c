@@ -95,6 +95,13 @@ static const char *declaration(checker *c, const stitch_type *type, int64_t dyna
   return format_text(c, "%s]", text.message);
 }
 
+bool infers_results(const stitch__handler *handler) {
+  const stitch_operand *const *result = handler->descriptor.results;
+  while (*result && (*result)->type)
+    result++;
+  return handler->descriptor.infer || !*result;
+}
+
 static stitch_status add_call(checker *c, const sample *s, const stitch_attr *attrs,
                               int64_t dynamic_size, stitch_program *program) {
   const stitch_handler *handler = &s->handler->descriptor;
@@ -116,7 +123,8 @@ static stitch_status add_call(checker *c, const sample *s, const stitch_attr *at
     if (is_present) STITCH__TRY(stitch_program_add_input(program, name, type, flags, &c->error));
   }
   STITCH__TRY(stitch_program_add_call(
-      program, STITCH_CALL(handler->name, args, results, attrs, handler->infer ? NULL : stated),
+      program,
+      STITCH_CALL(handler->name, args, results, attrs, infers_results(s->handler) ? NULL : stated),
       &c->error));
   FOR_RESULTS(i, s) {
     STITCH__TRY(stitch_program_add_output(program, results[i - s->operand_count], &c->error));
@@ -141,7 +149,8 @@ bool sample_infer(checker *c, sample *s) {
   sample_note(c, s, NULL);
   stitch_program *program;
   require(c, stitch_program_create(c->registry, &program, &c->error));
-  bool is_valid = add_call(c, s, s->attrs, 0, program) == STITCH_OK;
+  stitch_status status = add_call(c, s, s->attrs, 0, program);
+  bool is_valid = status == STITCH_OK;
   if (is_valid) {
     const stitch__call *call = &program->calls.items[0];
     const uint32_t *results = call->values + call->operand_count;
@@ -153,6 +162,8 @@ bool sample_infer(checker *c, sample *s) {
       require(c, stitch__attr_copy(c->arena, &call->attrs[i], &s->attrs[i], &c->error));
   }
   stitch_program_release(program);
+  /* Any other failure is the refusal of a call that we made up. */
+  if (status == STITCH_INCOMPATIBLE && s->handler->types) fail(c, "%s", c->error.message);
   return is_valid;
 }
 
@@ -170,7 +181,7 @@ const int64_t *sample_sizes(checker *c, const sample *s) {
 }
 
 sample *sample_resized(checker *c, const sample *s, int64_t from, int64_t to) {
-  if (!s->handler->descriptor.infer && s->count > s->operand_count) return NULL;
+  if (!infers_results(s->handler)) return NULL;
   sample *resized = sample_copy(c, s);
   FOR_OPERANDS(i, s) {
     for (int axis = 0; axis < s->types[i].rank; axis++)
