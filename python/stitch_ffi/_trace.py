@@ -17,7 +17,7 @@ from ._builder import Builder
 from ._function import Function, name_results, type_text
 from ._handler import unique_names
 from ._hooks import number, refuse_keyword
-from ._items import STRIDED, Kind, Part, read_item
+from ._items import STRIDED, Kind, Part, read_item, read_items
 from ._program import Program
 from ._registry import Registry, registry_or_default
 from ._scope import current_trace, entered, open_pairs, pair_texts
@@ -34,6 +34,25 @@ class Input:
 
     type: object
     metadata: Mapping[str, object] = field(default_factory=dict)
+
+
+def _check_reshapes(program: Program, given: Sequence[Value], written: Sequence[Value]) -> None:
+    """A program takes a reshape of its input for a view, as that of a strided value may not be."""
+    roots = {each._item.root for each in written}
+    doubtful = {
+        port.name
+        for port, value in zip(program.inputs, given, strict=True)
+        if value._item.flags & STRIDED and value._item.root in roots
+    }
+    values = [*read_items(program.handle, Part.VALUES)] if doubtful else []
+    for view in values:
+        if view.kind in (Kind.RESHAPE, Kind.STRIDED):
+            name = values[values[view.source].root].name
+            if name in doubtful:
+                raise UnsupportedError(
+                    f"{program.name} reshapes its input {name} and writes to its elements, so the "
+                    "argument must be compact: pass a .copy(), and assign that back"
+                )
 
 
 class Trace(Builder):
@@ -193,6 +212,7 @@ class Trace(Builder):
         written = [value for value, port in zip(given, program.inputs, strict=True) if port.mutated]
         for value in written:
             value._check_write()
+        _check_reshapes(program, given, written)
         self._enter_scope()
         prefix = self.names.fresh("inlined") + "/"
         names = [f"{prefix}output.{index}" for index in range(len(program.outputs))]

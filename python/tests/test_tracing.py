@@ -295,3 +295,31 @@ def test_names_stay_text_in_sizes(unknown, draw):
     x = draw(3)
     last, _ = trace(traced, {name: "f32[n]"}, dims={"n": 4})(x)
     assert_allclose(last, -(x[-1:] ** 3), rtol=1e-6)
+
+
+def test_an_inlined_program_does_not_reshape_a_strided_value_that_it_writes():
+    def read_after(x):
+        y = x.reshape(-1)
+        x += 1
+        return y
+
+    def write_through(x):
+        x[1:].reshape(-1)[...] = 0
+        return x
+
+    def through_a_copy(inner, x):
+        part = x[:, ::2].copy()
+        result = inner(part)
+        x[:, ::2] = part
+        return result
+
+    for function in read_after, write_through:
+        inner = trace(function, "f32[n,2]", dims={"n": 8})
+        with pytest.raises(NotImplementedError, match="reshapes its input x"):
+            same_as_eager(lambda x, inner=inner: inner(x[:, ::2]))
+        same_as_eager(lambda x, inner=inner: through_a_copy(inner, x))
+    aliased = trace(lambda a, b: (b.reshape(-1), a.__iadd__(1))[0], "f32[2,2]", "f32[2,2]")
+    with pytest.raises(NotImplementedError, match="reshapes its input b"):
+        trace(lambda x: aliased(x, x.T), "f32[2,2]")
+    flat = trace(lambda x: x.reshape(-1), "f32[n,2]", dims={"n": 8})
+    same_as_eager(lambda x: flat(x[:, ::2]))
