@@ -123,6 +123,11 @@ def parse_size(text: str) -> Expression:
     return parse(text)
 
 
+def dims_named(text: str) -> list[str]:
+    """The dimensions that a text uses."""
+    return [word for kind, word, _, _ in _core.parse_terms(text) if kind == _Term.NAME]
+
+
 def values_named(text: str) -> list[str]:
     """The values whose sizes a text uses."""
     terms = _core.parse_terms(text) if "size" in text else ()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from . import _core
 from ._attributes import Param, check_int, plain_attribute
 from ._builder import Builder, Names
-from ._expression import Expression, values_named
+from ._expression import Expression, dims_named, values_named
 from ._handler import Handler
 from ._items import MUTATED, Item, Kind, Part, read_items
 from ._program import Program
@@ -48,10 +48,15 @@ class Step(NamedTuple):
         return [name for name in self.results if name]
 
     @property
+    def texts(self) -> Iterator[str]:
+        """All that it has in the grammar of sizes."""
+        sizes = [each.text for each in self.attrs.values() if isinstance(each, Expression)]
+        return filter(None, (self.text, *(self.types or ()), *sizes))
+
+    @property
     def measured(self) -> Iterator[str]:
         """The values whose sizes it uses."""
-        sizes = [each.text for each in self.attrs.values() if isinstance(each, Expression)]
-        for text in filter(None, (self.text, *(self.types or ()), *sizes)):
+        for text in self.texts:
             yield from values_named(text)
 
     def renamed(self, names: Mapping[str, str]) -> Step:
@@ -124,6 +129,11 @@ class Source:
         """The input or result whose elements a value has."""
         root: str = self._values[self.values[name].root].name
         return root
+
+    def used_dims(self) -> set[str]:
+        texts = [each.type_text for each in self.inputs]
+        texts += [text for step in self.steps for text in step.texts]
+        return {name for text in texts for name in dims_named(text)}
 
     def handler(self, call: Step) -> Handler:
         return self.program.registry.handler(call.handler)

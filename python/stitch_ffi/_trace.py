@@ -22,7 +22,7 @@ from ._program import Program
 from ._registry import Registry, registry_or_default
 from ._scope import current_trace, entered, open_pairs, pair_texts
 from ._size import as_attribute, as_number, without_sizes
-from ._steps import fix_dims, rebuild
+from ._steps import Source, fix_dims, rebuild
 from ._storage import Storage
 from ._value import Value
 from .errors import InvalidArgumentError, NotFoundError, TypeMismatchError, UnsupportedError
@@ -207,12 +207,24 @@ class Trace(Builder):
         results = self._inline(self._with_keywords(program, values), given)
         return results[0] if len(results) == 1 else tuple(results) or None
 
+    def _check_free_dims(self, program: Program) -> None:
+        """The library shares them by name, even with one that an unrelated input sets."""
+        for name in program.free_dims:
+            with contextlib.suppress(NotFoundError):
+                is_set = read_item(self.handle, Part.DIMS, name).source is not None
+                if is_set and name in Source(program).used_dims():
+                    raise InvalidArgumentError(
+                        f"no input of {program.name} sets its dimension {name}, but an input of "
+                        f"this trace sets one of that name: rename one, or pass {name}= a number"
+                    )
+
     def _inline(self, program: Program, given: Sequence[Value]) -> list[Value]:
         args = [self._name_of(each, f"an input of {program.name}") for each in given]
         written = [value for value, port in zip(given, program.inputs, strict=True) if port.mutated]
         for value in written:
             value._check_write()
         _check_reshapes(program, given, written)
+        self._check_free_dims(program)
         self._enter_scope()
         prefix = self.names.fresh("inlined") + "/"
         names = [f"{prefix}output.{index}" for index in range(len(program.outputs))]

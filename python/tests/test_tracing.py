@@ -323,3 +323,15 @@ def test_an_inlined_program_does_not_reshape_a_strided_value_that_it_writes():
         trace(lambda x: aliased(x, x.T), "f32[2,2]")
     flat = trace(lambda x: x.reshape(-1), "f32[n,2]", dims={"n": 8})
     same_as_eager(lambda x: flat(x[:, ::2]))
+
+
+def test_an_input_does_not_capture_a_free_dimension_of_an_inlined_program():
+    dims, x, y = {"n": 6, "k": 3}, np.arange(5, dtype=np.float32), np.ones(1, np.float32)
+    tail = trace(lambda x: -x["k":], "f32[n]", dims=dims)
+    unused = trace(lambda x: -x, "f32[n]", dims=dims)
+    with pytest.raises(ValueError, match="sets its dimension k"):
+        trace(lambda x, y: tail(x), "f32[n]", "f32[k]", dims=dims)
+    given = trace(lambda x, y: unused(tail(x, k=3)), "f32[n]", "f32[k]", dims=dims)
+    assert given(x, y).tolist() == [3, 4]
+    joined = trace(lambda x: tail(x), "f32[n]", dims={"n": 6})
+    assert (joined(x).tolist(), joined(x, k=4).tolist()) == ([-3, -4], [-4])
