@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import marshal
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,12 +18,13 @@ class Param:
     """Stands for a parameter of a program, as the value of an attribute."""
 
     name: str
+    _trace: int | None = field(default=None, repr=False)  # the serial number of its trace
 
     def _refuse(self, *other: object) -> NoReturn:
         raise TypeMismatchError(f"the parameter {self.name} has no value while it is traced")
 
     def __eq__(self, other: object) -> bool:
-        return (isinstance(other, Param) and other.name == self.name) or self._refuse()
+        return (isinstance(other, Param) and vars(other) == vars(self)) or self._refuse()
 
     # With a hash, `param in {1, 2}` would be false whatever its value.
     __bool__ = __hash__ = __index__ = __float__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import itertools
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -26,6 +27,8 @@ from ._steps import Source, fix_dims, rebuild
 from ._storage import Storage
 from ._value import Value
 from .errors import InvalidArgumentError, NotFoundError, TypeMismatchError, UnsupportedError
+
+_serials = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ class Trace(Builder):
 
     def __init__(self, registry: Registry) -> None:
         super().__init__(registry)
+        self._serial = next(_serials)
         self._scope: Mapping[str, str] | None = None
         self._functions: dict[str, Function] = {}
         self._same_code: set[tuple[Registry, str]] = set()
@@ -89,7 +93,7 @@ class Trace(Builder):
             )
         if isinstance(spec, int | float | np.generic):
             self.add_param(name, spec)
-            return Param(name)
+            return Param(name, self._serial)
         spec = spec if isinstance(spec, Input) else Input(spec)
         if not isinstance(spec.type, str) and not hasattr(spec.type, "dtype"):
             raise TypeMismatchError(f"{name} is {spec.type!r}, expected a type, array or number")
@@ -108,6 +112,13 @@ class Trace(Builder):
         raise TypeMismatchError(
             f"{role} is {kind}; a traced function takes only its arguments and what comes of them"
         )
+
+    def _check_params(self, attrs: Mapping[str, Any]) -> None:
+        for value in attrs.values():
+            if isinstance(value, dict):
+                self._check_params(value)
+            elif isinstance(value, Param) and value._trace not in (None, self._serial):
+                raise TypeMismatchError(f"the parameter {value.name} is of another trace")
 
     def _check_same_code(self, registry: Registry, name: str) -> None:
         """A program has one registry, whose handler must be the one that the caller means."""
@@ -165,12 +176,14 @@ class Trace(Builder):
         convert: Callable[[Any], Any],
     ) -> None:
         plain = attrs and {name: plain_attribute(convert(value)) for name, value in attrs.items()}
+        self._check_params(plain)
         types = function.results if isinstance(function.results, tuple) else None
         handler = function.handler.name
         _core.add_call(self.handle, handler, args, results, plain, types, function.metadata)
 
     def _with_keywords(self, program: Program, given: Mapping[str, Any]) -> Program:
         """The program with these values for some parameters and free dimensions."""
+        self._check_params(given)
         values = {name: as_number(value) for name, value in given.items() if value is not None}
         dims = {name: value for name, value in values.items() if name not in program.params}
         program = fix_dims(program, dims)

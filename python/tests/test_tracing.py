@@ -1,5 +1,6 @@
 """A trace means what the Python code means: sizes, mutation, branches, registries and inlining."""
 
+import copy
 import math as python_math
 import operator
 import shutil
@@ -335,3 +336,18 @@ def test_an_input_does_not_capture_a_free_dimension_of_an_inlined_program():
     assert given(x, y).tolist() == [3, 4]
     joined = trace(lambda x: tail(x), "f32[n]", dims={"n": 6})
     assert (joined(x).tolist(), joined(x, k=4).tolist()) == ([-3, -4], [-4])
+
+
+def test_a_parameter_of_another_trace_is_refused():
+    kept, twice = [], scaled(2.0)
+    trace(lambda x, gain: kept.append(gain), "f32[1]", 2.0)
+    for function in [
+        lambda x, gain: x * kept[0],
+        lambda x, gain: x + kept[0],
+        lambda x, gain: twice(x, k=kept[0]),
+    ]:
+        with pytest.raises(TypeError, match="gain is of another trace"):
+            trace(function, "f32[1]", 7.0)
+    with pytest.raises(TypeError, match="gain has no value"):
+        trace(lambda x, gain: x if gain == kept[0] else -x, "f32[1]", 7.0)
+    assert trace(lambda x, gain: x * copy.deepcopy(gain), "f32[1]", 7.0)(np.float32([1])) == 7
