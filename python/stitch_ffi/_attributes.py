@@ -5,6 +5,7 @@ from __future__ import annotations
 import marshal
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from numbers import Number
 from typing import Any, NoReturn
 
 import numpy as np
@@ -28,6 +29,9 @@ class Param:
 
     # With a hash, `param in {1, 2}` would be false whatever its value.
     __bool__ = __hash__ = __index__ = __float__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+
+
+Number.register(Param)  # for np.isscalar
 
 
 def check_keys(mapping: Mapping[Any, object], role: str) -> list[str]:

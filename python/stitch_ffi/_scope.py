@@ -16,6 +16,9 @@ _T = TypeVar("_T")
 class Tracer(Protocol):
     """Takes the calls of functions and of programs, in place of running them."""
 
+    refusal: Exception | None
+    """Why something did not become an array. NumPy may catch that, and give an answer anyway."""
+
     def call(self, function: Any, operands: Sequence[Any], attrs: dict[str, Any]) -> Any: ...
 
     def apply(self, handler: str, operands: Sequence[Any], attrs: dict[str, Any]) -> Any: ...
@@ -37,6 +40,17 @@ def entered(variable: ContextVar[_T], value: _T) -> Iterator[None]:
     finally:
         _core.count_scope(False)
         variable.reset(token)
+
+
+@contextlib.contextmanager
+def converting_to_array() -> Iterator[None]:
+    """An error in the block fails the trace, even if it is caught."""
+    try:
+        yield
+    except Exception as error:
+        if trace := current_trace.get():
+            trace.refusal = error
+        raise
 
 
 def pair_texts(pairs: Mapping[str, object]) -> dict[str, str | None]:

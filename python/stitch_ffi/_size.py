@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import numbers
 import operator
 import os
 import sys
@@ -15,7 +16,7 @@ import numpy as np
 from . import _core
 from ._builder import Builder
 from ._expression import Expression, Extent, bracketed, combine, list_text
-from ._scope import current_trace
+from ._scope import converting_to_array, current_trace
 from .errors import TypeMismatchError
 
 _FIXED, _MAY_VARY, _VARIES = range(3)  # stitch_variation
@@ -183,7 +184,8 @@ class Size:
         return self // other, self % other
 
     def __array__(self, dtype: Any = None, copy: object = None) -> np.ndarray[Any, Any]:
-        return np.array(self._number(), dtype)
+        with converting_to_array():
+            return np.array(self._number(), dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         """`np.minimum`, `np.maximum`, `np.sqrt` and arithmetic keep a size dynamic."""
@@ -197,6 +199,9 @@ class Size:
 
     def __repr__(self) -> str:
         return bracketed(self._expression)
+
+
+numbers.Number.register(Size)  # for np.isscalar
 
 
 def as_extent(size: Size | int) -> Extent:

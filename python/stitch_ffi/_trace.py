@@ -64,6 +64,7 @@ class Trace(Builder):
     def __init__(self, registry: Registry) -> None:
         super().__init__(registry)
         self._serial = next(_serials)
+        self.refusal: Exception | None = None
         self._scope: Mapping[str, str] | None = None
         self._functions: dict[str, Function] = {}
         self._same_code: set[tuple[Registry, str]] = set()
@@ -254,6 +255,11 @@ class Trace(Builder):
         return results
 
     def finish(self, returned: Any, name: str) -> Program:
+        if self.refusal:
+            raise TypeMismatchError(
+                f"{self.refusal}; {name} went on after this error, which functions such as "
+                "np.array_equal take for an answer"
+            ) from self.refusal
         if isinstance(returned, Mapping):
             outputs, renamed = self._name_outputs(returned)
             return self.build(outputs, name, renamed)

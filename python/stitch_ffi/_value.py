@@ -13,7 +13,7 @@ from ._attributes import Param
 from ._builder import Builder
 from ._expression import Extent, combine, list_text, parse_size, range_text
 from ._items import STRIDED, Item, Kind
-from ._scope import Tracer, current_trace, pair_texts
+from ._scope import Tracer, converting_to_array, current_trace, pair_texts
 from ._size import Size, as_extent, user_line
 from ._storage import Storage
 from ._types import Type, numpy_dtype
@@ -97,7 +97,14 @@ class Value:
         return operator.index(self.shape[0])
 
     def __iter__(self) -> Iterator[Value]:
-        return map(self.__getitem__, range(len(self)))
+        """The length is asked for late, since `np.iterable` takes an error here for a no."""
+
+        def rows() -> Iterator[Value]:
+            yield from map(self.__getitem__, range(len(self)))
+
+        if not self.ndim:
+            raise TypeMismatchError(f"{self.name} has no axis to iterate over")
+        return rows()
 
     def __repr__(self) -> str:
         return f"<stitch_ffi.Value {self.name}: {self.dtype}{list_text(self.shape)}>"
@@ -319,6 +326,10 @@ class Value:
     def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
         raise TypeMismatchError(f"{self.name} has no content while its function is traced")
 
-    __bool__ = __array__ = __float__ = __contains__ = _refuse
+    def __array__(self, *args: object, **kwargs: object) -> NoReturn:
+        with converting_to_array():
+            self._refuse()
+
+    __bool__ = __float__ = __contains__ = _refuse
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
     __hash__ = object.__hash__

@@ -351,3 +351,23 @@ def test_a_parameter_of_another_trace_is_refused():
     with pytest.raises(TypeError, match="gain has no value"):
         trace(lambda x, gain: x if gain == kept[0] else -x, "f32[1]", 7.0)
     assert trace(lambda x, gain: x * copy.deepcopy(gain), "f32[1]", 7.0)(np.float32([1])) == 7
+
+
+def test_numpy_does_not_take_a_refusal_for_an_answer():
+    for question, cause in [
+        (lambda x: np.array_equal(x, x), "no content"),
+        (lambda x: np.array_equiv([x], [x]), "no content"),
+        (lambda x: np.array_equal(x.shape, x.shape), "varies"),
+    ]:
+        with pytest.raises(TypeError, match=cause):
+            same_as_eager(lambda x, question=question: x * (2 if question(x) else 3))
+    for question in [
+        lambda x: np.array_equal(x.shape[1:], [4]),
+        lambda x: np.shape(x) == x.shape,
+        lambda x: np.isscalar(x.shape[0]),
+        lambda x: np.iterable(x),
+        lambda x: np.iterable(x[0, 0]),
+    ]:
+        same_as_eager(lambda x, question=question: x * (2 if question(x) else 3))
+    program = trace(lambda x, gain: x * (2 if np.isscalar(gain) else 3), "f32[1]", 1.0)
+    assert program(np.float32([1])) == 2
