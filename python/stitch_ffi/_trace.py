@@ -104,7 +104,7 @@ class Trace(Builder):
         return Value(self, name, Storage(is_input=True))
 
     def _name_of(self, value: object, role: str, operand: int | None = None) -> str:
-        if type(value) is Value and value._builder is self:
+        if isinstance(value, Value) and value._builder is self:
             if value._storage:
                 value._storage.check_read(value.name)
             return value.name

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NoReturn
@@ -57,7 +58,6 @@ class Value:
 
     _cached: Item | None = None
     _origin: tuple[str, list[str]] | None = None  # the base and the parts of an index
-    _is_scalar = False  # NumPy would have an immutable scalar here
     _is_permuted = False  # NumPy's axes might not be in row-major order
 
     def __init__(self, builder: Builder, name: str, storage: Storage | None = None) -> None:
@@ -130,19 +130,22 @@ class Value:
 
     def copy(self) -> Value:
         """New, compact elements."""
-        return self._math("copy", self)
+        return type(self)(self._builder, self._math("copy", self).name)
 
     def __copy__(self) -> Value:
-        return self.copy()
+        """Unlike `copy`, NumPy's keeps the order of the axes."""
+        result = self.copy()
+        result._is_permuted = self._is_permuted
+        return result
 
     def __deepcopy__(self, memo: object) -> Value:
-        return self.copy()
+        return self.__copy__()
 
     # ---- Views ----
 
     def _view(self, kind: Kind, text: str) -> Value:
         self._trace()
-        base = self.copy() if self._is_scalar else self
+        base = self.copy() if isinstance(self, Scalar) else self
         name = self._builder.add_view(base.name, kind, text)
         base._storage = base._storage or Storage()
         view = Value(self._builder, name, base._storage)
@@ -152,6 +155,8 @@ class Value:
     def reshape(self, *shape: Size | int | str | Sequence[Size | int | str]) -> Value:
         """A view. A size may be a text such as the name of a dimension, and one may be -1."""
         view = self._view(Kind.RESHAPE, list_text(map(_extent, _unpacked(shape))))
+        if isinstance(self, Scalar) and not view.ndim:
+            return Scalar(self._builder, view.name)
         if self._storage and (self._is_permuted or self._item.flags & STRIDED):
             view._storage = self._storage.view_or_copy()
         return view
@@ -191,14 +196,12 @@ class Value:
         view = self._index(key)
         if view.ndim or any(each is Ellipsis for each in key):
             return view
-        element = view.copy()
-        element._is_scalar = True
-        return element
+        return Scalar(self._builder, view.copy().name)
 
     # ---- Mutation ----
 
     def _check_write(self) -> None:
-        if self._is_scalar:
+        if isinstance(self, Scalar):
             raise TypeMismatchError(f"{self.name} is a scalar, which cannot be written to")
         if self._storage:
             self._storage.check_write(self.name)
@@ -254,7 +257,7 @@ class Value:
                 self._builder.require(combine("==", either, 0), note)
 
     def _in_place(self, name: str, other: Any) -> Value:
-        if self._is_scalar:
+        if isinstance(self, Scalar):
             return self._binary(name, self, other)
         self._check_write()
         if isinstance(other, Value) and other._builder is self._builder:
@@ -281,8 +284,7 @@ class Value:
         """Gives the result of an operator the traits that NumPy's would have."""
         values = [each for each in operands if isinstance(each, Value)]
         result._is_permuted = any(each._is_permuted for each in values)
-        result._is_scalar = not any(each.ndim for each in values)
-        return result
+        return result if any(each.ndim for each in values) else Scalar(self._builder, result.name)
 
     def __add__(self, other: Value | Number) -> Value:
         return self._binary("add", self, other)
@@ -333,3 +335,10 @@ class Value:
     __bool__ = __float__ = __contains__ = _refuse
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
     __hash__ = object.__hash__
+
+
+class Scalar(Value):
+    """Stands where NumPy would have an immutable scalar."""
+
+
+numbers.Number.register(Scalar)  # for np.isscalar

@@ -371,3 +371,27 @@ def test_numpy_does_not_take_a_refusal_for_an_answer():
         same_as_eager(lambda x, question=question: x * (2 if question(x) else 3))
     program = trace(lambda x, gain: x * (2 if np.isscalar(gain) else 3), "f32[1]", 1.0)
     assert program(np.float32([1])) == 2
+
+
+@pytest.mark.parametrize(
+    "duplicate", [lambda s: s.copy(), copy.copy, copy.deepcopy, lambda s: s.reshape(())]
+)
+def test_a_copy_of_a_scalar_is_a_scalar(duplicate):
+    def function(x):
+        old = new = duplicate(x[0, 0])
+        new += 1
+        return x * old + new * (2 if np.isscalar(old) else 3)
+
+    same_as_eager(function)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_the_copy_module_keeps_the_order_of_the_axes(duplicate):
+    def function(x):
+        h = duplicate(x)
+        h.reshape(-1)[...] = 0
+        return h
+
+    same_as_eager(function)
+    with pytest.raises(NotImplementedError, match="may or may not"):
+        same_as_eager(lambda x: function(x.T))
