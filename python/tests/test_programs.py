@@ -231,13 +231,14 @@ def test_mistakes_in_a_trace_raise_at_their_line(math, draw):
             ("an index is of type list", lambda: x[[0, 1]]),
             ("operand 1 is of type ndarray", lambda: x + draw(3)),
             ("no content", lambda: bool(x)),
-            ("no content", lambda: np.asarray(x)),
         ]:
             with pytest.raises(stitch_ffi.Error, match=message):
                 mistake()
         return -x
 
     assert [each.handler for each in trace(traced, "f32[2,3]").calls] == ["math.neg"]
+    with pytest.raises(TypeError, match="no content"):
+        trace(lambda x: np.asarray(x), "f32[2,3]")
     with pytest.raises(TypeError, match="expected an array"):
         math.neg(escaped[0])
     with pytest.raises(TypeError, match="of another trace"):

@@ -335,7 +335,7 @@ def test_an_input_does_not_capture_a_free_dimension_of_an_inlined_program():
     given = trace(lambda x, y: unused(tail(x, k=3)), "f32[n]", "f32[k]", dims=dims)
     assert given(x, y).tolist() == [3, 4]
     joined = trace(lambda x: tail(x), "f32[n]", dims={"n": 6})
-    assert (joined(x).tolist(), joined(x, k=4).tolist()) == ([-3, -4], [-4])
+    assert (joined(x).tolist(), joined(x, k=2).tolist()) == ([-3, -4], [-2, -3, -4])
 
 
 def test_a_parameter_of_another_trace_is_refused():
