@@ -16,7 +16,7 @@ PYTHON_MODULES = python/stitch_ffi/py.typed python/stitch_ffi/_core.pyi \
   python/stitch_ffi/torch/_rules.py python/stitch_ffi/torch/_schema.py \
   python/stitch_ffi/transforms/__init__.py python/stitch_ffi/transforms/_batching.py \
   python/stitch_ffi/transforms/_functional.py python/stitch_ffi/transforms/_gradient.py \
-  python/stitch_ffi/transforms/_specialise.py
+  python/stitch_ffi/transforms/_lengths.py python/stitch_ffi/transforms/_specialise.py
 PYTHON_TESTS = python/tests/test_functions.py python/tests/producer.py \
   python/tests/test_docs.py python/tests/test_everywhere.py python/tests/test_objects.py \
   python/tests/test_llama.py python/tests/test_cuda.py python/tests/test_programs.py python/tests/test_tensors.py \

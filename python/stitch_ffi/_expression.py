@@ -23,7 +23,7 @@ class _Term(enum.IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class Expression:
-    """A size, or a list of them. The `items` are those of a list, or a layout's three parts."""
+    """A size, or a list of them. The `items` are a list's, or a range's or layout's three."""
 
     text: str
     precedence: int = _SUM
@@ -88,7 +88,7 @@ def _compound(kind: int, text: str, items: tuple[Expression, ...]) -> Expression
         return Expression(text + list_text(items), _ATOM, items)
     if kind == _Term.RANGE:
         parts = [None if each is _NONE else each for each in items]
-        return Expression(range_text(*parts[: 3 if parts[2] else 2]), _ATOM)
+        return Expression(range_text(*parts[: 3 if parts[2] else 2]), _ATOM, items)
     return Expression("{}:{}+{}".format(*items), _ATOM, items)
 
 

@@ -248,3 +248,40 @@ def test_batch_keeps_the_order_of_named_calls(acme):
     document["calls"][0]["name"], document["calls"][1]["after"] = "first", ["first"]
     batched = batch(stitch_ffi.loads(json.dumps(document)), [True], 2)
     assert batched.document()["calls"][-1]["after"] == ["first#0", "first#1"]
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        lambda x, n, m: x[m - n :],
+        lambda x, n, m: x[: n - 1 : m + 1],
+        lambda x, n, m: x[2 - m : m - 3],
+        lambda x, n, m: x[:: 2 * m - 5],
+        lambda x, n, m: x[m - 2 : 1 - m : 2 * m - 5],
+        lambda x, n, m: x[None, m - n :, ...].T[..., :: m + 1, 0],
+        lambda x, n, m: x[m - n :][m - 3 :],
+    ],
+)
+def test_the_gradient_of_a_slice_takes_every_size_that_the_program_takes(part):
+    def function(x, y):
+        return part(x, x.shape[0], y.shape[0]) * 2
+
+    program = trace(function, "f32[n,2]", "f32[m]", dims={"n": 6, "m": 4})
+    backward = gradient(program, [True, False])
+    for n, m in np.ndindex(7, 5):
+        x, y = np.zeros((n, 2), np.float32), np.zeros(m, np.float32)
+        output, right = program(x, y), x.copy()
+        cotangent = np.arange(1, output.size + 1, dtype=np.float32).reshape(output.shape)
+        part(right, n, m)[...] = 2 * cotangent
+        assert_allclose(backward(x, y, output, cotangent), right)
+
+
+def test_the_gradient_of_a_long_chain_of_slices():
+    def function(x, y):
+        for _ in range(40):
+            x = x[y.shape[0] - 2 :]
+        return x * 2
+
+    program = trace(function, "f32[n]", "f32[m]", dims={"n": 6, "m": 2})
+    x, y, one = np.ones(6, np.float32), np.ones(1, np.float32), np.ones(1, np.float32)
+    assert gradient(program, [True, False])(x, y, program(x, y), one).tolist() == [0] * 5 + [2]

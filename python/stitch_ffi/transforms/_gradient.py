@@ -11,6 +11,7 @@ from .._program import Port, Program
 from .._steps import Source, Step, call_step, view_step
 from ..errors import InvalidArgumentError, UnsupportedError
 from ._functional import ASSIGN, copy_on_write
+from ._lengths import Lengths
 
 
 def _chosen(ports: Sequence[Port], mask: Sequence[bool] | None) -> list[bool]:
@@ -30,7 +31,7 @@ class _Backward:
         self.cotangents: dict[str, str] = {}
         self._given: set[str] = set()
         self._new_dims: dict[str, str] = {}  # by the size that each stands for
-        self._dim_names = Names(source.program.dims)
+        self._dim_names, self._lengths = Names(source.program.dims), Lengths(source)
         self._writers: dict[str, str] = {}  # of each root that has several contents
         self._active = set(wanted)  # the roots that depend on a wanted input
         for step in source.steps:
@@ -52,6 +53,8 @@ class _Backward:
         """A size that only the forward calls can tell becomes a dimension of its own."""
         if isinstance(size, int) or not values_named(size.text):
             return size
+        if not values_named((expanded := self._lengths.expand(size)).text):
+            return expanded
         if size.text not in self._new_dims:
             self._new_dims[size.text] = self._dim_names.fresh(
                 f"size{len(self._dim_names.taken)}", "_"
