@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import itertools
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,15 +18,17 @@ from ._builder import Builder
 from ._function import Function, name_results, type_text
 from ._handler import unique_names
 from ._hooks import number, refuse_keyword
-from ._items import STRIDED, Kind, Part, read_item
+from ._items import STRIDED, Kind, Part, read_item, read_items
 from ._program import Program
 from ._registry import Registry, registry_or_default
 from ._scope import current_trace, entered, open_pairs, pair_texts
 from ._size import as_attribute, as_number, without_sizes
-from ._steps import fix_dims, rebuild
+from ._steps import Source, fix_dims, rebuild
 from ._storage import Storage
 from ._value import Value
 from .errors import InvalidArgumentError, NotFoundError, TypeMismatchError, UnsupportedError
+
+_serials = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -36,11 +39,32 @@ class Input:
     metadata: Mapping[str, object] = field(default_factory=dict)
 
 
+def _check_reshapes(program: Program, given: Sequence[Value], written: Sequence[Value]) -> None:
+    """A program takes a reshape of its input for a view, as that of a strided value may not be."""
+    roots = {each._item.root for each in written}
+    doubtful = {
+        port.name
+        for port, value in zip(program.inputs, given, strict=True)
+        if value._item.flags & STRIDED and value._item.root in roots
+    }
+    values = [*read_items(program.handle, Part.VALUES)] if doubtful else []
+    for view in values:
+        if view.kind in (Kind.RESHAPE, Kind.STRIDED):
+            name = values[values[view.source].root].name
+            if name in doubtful:
+                raise UnsupportedError(
+                    f"{program.name} reshapes its input {name} and writes to its elements, so the "
+                    "argument must be compact: pass a .copy(), and assign that back"
+                )
+
+
 class Trace(Builder):
     """Adds each call as it is made, so that a mistake raises at its line."""
 
     def __init__(self, registry: Registry) -> None:
         super().__init__(registry)
+        self._serial = next(_serials)
+        self.refusal: Exception | None = None
         self._scope: Mapping[str, str] | None = None
         self._functions: dict[str, Function] = {}
         self._same_code: set[tuple[Registry, str]] = set()
@@ -70,7 +94,7 @@ class Trace(Builder):
             )
         if isinstance(spec, int | float | np.generic):
             self.add_param(name, spec)
-            return Param(name)
+            return Param(name, self._serial)
         spec = spec if isinstance(spec, Input) else Input(spec)
         if not isinstance(spec.type, str) and not hasattr(spec.type, "dtype"):
             raise TypeMismatchError(f"{name} is {spec.type!r}, expected a type, array or number")
@@ -80,7 +104,7 @@ class Trace(Builder):
         return Value(self, name, Storage(is_input=True))
 
     def _name_of(self, value: object, role: str, operand: int | None = None) -> str:
-        if type(value) is Value and value._builder is self:
+        if isinstance(value, Value) and value._builder is self:
             if value._storage:
                 value._storage.check_read(value.name)
             return value.name
@@ -89,6 +113,13 @@ class Trace(Builder):
         raise TypeMismatchError(
             f"{role} is {kind}; a traced function takes only its arguments and what comes of them"
         )
+
+    def _check_params(self, attrs: Mapping[str, Any]) -> None:
+        for value in attrs.values():
+            if isinstance(value, dict):
+                self._check_params(value)
+            elif isinstance(value, Param) and value._trace not in (None, self._serial):
+                raise TypeMismatchError(f"the parameter {value.name} is of another trace")
 
     def _check_same_code(self, registry: Registry, name: str) -> None:
         """A program has one registry, whose handler must be the one that the caller means."""
@@ -146,12 +177,14 @@ class Trace(Builder):
         convert: Callable[[Any], Any],
     ) -> None:
         plain = attrs and {name: plain_attribute(convert(value)) for name, value in attrs.items()}
+        self._check_params(plain)
         types = function.results if isinstance(function.results, tuple) else None
         handler = function.handler.name
         _core.add_call(self.handle, handler, args, results, plain, types, function.metadata)
 
     def _with_keywords(self, program: Program, given: Mapping[str, Any]) -> Program:
         """The program with these values for some parameters and free dimensions."""
+        self._check_params(given)
         values = {name: as_number(value) for name, value in given.items() if value is not None}
         dims = {name: value for name, value in values.items() if name not in program.params}
         program = fix_dims(program, dims)
@@ -188,11 +221,24 @@ class Trace(Builder):
         results = self._inline(self._with_keywords(program, values), given)
         return results[0] if len(results) == 1 else tuple(results) or None
 
+    def _check_free_dims(self, program: Program) -> None:
+        """The library shares them by name, even with one that an unrelated input sets."""
+        for name in program.free_dims:
+            with contextlib.suppress(NotFoundError):
+                is_set = read_item(self.handle, Part.DIMS, name).source is not None
+                if is_set and name in Source(program).used_dims():
+                    raise InvalidArgumentError(
+                        f"no input of {program.name} sets its dimension {name}, but an input of "
+                        f"this trace sets one of that name: rename one, or pass {name}= a number"
+                    )
+
     def _inline(self, program: Program, given: Sequence[Value]) -> list[Value]:
         args = [self._name_of(each, f"an input of {program.name}") for each in given]
         written = [value for value, port in zip(given, program.inputs, strict=True) if port.mutated]
         for value in written:
             value._check_write()
+        _check_reshapes(program, given, written)
+        self._check_free_dims(program)
         self._enter_scope()
         prefix = self.names.fresh("inlined") + "/"
         names = [f"{prefix}output.{index}" for index in range(len(program.outputs))]
@@ -209,6 +255,11 @@ class Trace(Builder):
         return results
 
     def finish(self, returned: Any, name: str) -> Program:
+        if self.refusal:
+            raise TypeMismatchError(
+                f"{self.refusal}; {name} went on after this error, which functions such as "
+                "np.array_equal take for an answer"
+            ) from self.refusal
         if isinstance(returned, Mapping):
             outputs, renamed = self._name_outputs(returned)
             return self.build(outputs, name, renamed)

@@ -1,5 +1,6 @@
 """A trace means what the Python code means: sizes, mutation, branches, registries and inlining."""
 
+import copy
 import math as python_math
 import operator
 import shutil
@@ -295,3 +296,102 @@ def test_names_stay_text_in_sizes(unknown, draw):
     x = draw(3)
     last, _ = trace(traced, {name: "f32[n]"}, dims={"n": 4})(x)
     assert_allclose(last, -(x[-1:] ** 3), rtol=1e-6)
+
+
+def test_an_inlined_program_does_not_reshape_a_strided_value_that_it_writes():
+    def read_after(x):
+        y = x.reshape(-1)
+        x += 1
+        return y
+
+    def write_through(x):
+        x[1:].reshape(-1)[...] = 0
+        return x
+
+    def through_a_copy(inner, x):
+        part = x[:, ::2].copy()
+        result = inner(part)
+        x[:, ::2] = part
+        return result
+
+    for function in read_after, write_through:
+        inner = trace(function, "f32[n,2]", dims={"n": 8})
+        with pytest.raises(NotImplementedError, match="reshapes its input x"):
+            same_as_eager(lambda x, inner=inner: inner(x[:, ::2]))
+        same_as_eager(lambda x, inner=inner: through_a_copy(inner, x))
+    aliased = trace(lambda a, b: (b.reshape(-1), a.__iadd__(1))[0], "f32[2,2]", "f32[2,2]")
+    with pytest.raises(NotImplementedError, match="reshapes its input b"):
+        trace(lambda x: aliased(x, x.T), "f32[2,2]")
+    flat = trace(lambda x: x.reshape(-1), "f32[n,2]", dims={"n": 8})
+    same_as_eager(lambda x: flat(x[:, ::2]))
+
+
+def test_an_input_does_not_capture_a_free_dimension_of_an_inlined_program():
+    dims, x, y = {"n": 6, "k": 3}, np.arange(5, dtype=np.float32), np.ones(1, np.float32)
+    tail = trace(lambda x: -x["k":], "f32[n]", dims=dims)
+    unused = trace(lambda x: -x, "f32[n]", dims=dims)
+    with pytest.raises(ValueError, match="sets its dimension k"):
+        trace(lambda x, y: tail(x), "f32[n]", "f32[k]", dims=dims)
+    given = trace(lambda x, y: unused(tail(x, k=3)), "f32[n]", "f32[k]", dims=dims)
+    assert given(x, y).tolist() == [3, 4]
+    joined = trace(lambda x: tail(x), "f32[n]", dims={"n": 6})
+    assert (joined(x).tolist(), joined(x, k=2).tolist()) == ([-3, -4], [-2, -3, -4])
+
+
+def test_a_parameter_of_another_trace_is_refused():
+    kept, twice = [], scaled(2.0)
+    trace(lambda x, gain: kept.append(gain), "f32[1]", 2.0)
+    for function in [
+        lambda x, gain: x * kept[0],
+        lambda x, gain: x + kept[0],
+        lambda x, gain: twice(x, k=kept[0]),
+    ]:
+        with pytest.raises(TypeError, match="gain is of another trace"):
+            trace(function, "f32[1]", 7.0)
+    with pytest.raises(TypeError, match="gain has no value"):
+        trace(lambda x, gain: x if gain == kept[0] else -x, "f32[1]", 7.0)
+    assert trace(lambda x, gain: x * copy.deepcopy(gain), "f32[1]", 7.0)(np.float32([1])) == 7
+
+
+def test_numpy_does_not_take_a_refusal_for_an_answer():
+    for question, cause in [
+        (lambda x: np.array_equal(x, x), "no content"),
+        (lambda x: np.array_equiv([x], [x]), "no content"),
+        (lambda x: np.array_equal(x.shape, x.shape), "varies"),
+    ]:
+        with pytest.raises(TypeError, match=cause):
+            same_as_eager(lambda x, question=question: x * (2 if question(x) else 3))
+    for question in [
+        lambda x: np.array_equal(x.shape[1:], [4]),
+        lambda x: np.shape(x) == x.shape,
+        lambda x: np.isscalar(x.shape[0]),
+        lambda x: np.iterable(x),
+        lambda x: np.iterable(x[0, 0]),
+    ]:
+        same_as_eager(lambda x, question=question: x * (2 if question(x) else 3))
+    program = trace(lambda x, gain: x * (2 if np.isscalar(gain) else 3), "f32[1]", 1.0)
+    assert program(np.float32([1])) == 2
+
+
+@pytest.mark.parametrize(
+    "duplicate", [lambda s: s.copy(), copy.copy, copy.deepcopy, lambda s: s.reshape(())]
+)
+def test_a_copy_of_a_scalar_is_a_scalar(duplicate):
+    def function(x):
+        old = new = duplicate(x[0, 0])
+        new += 1
+        return x * old + new * (2 if np.isscalar(old) else 3)
+
+    same_as_eager(function)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_the_copy_module_keeps_the_order_of_the_axes(duplicate):
+    def function(x):
+        h = duplicate(x)
+        h.reshape(-1)[...] = 0
+        return h
+
+    same_as_eager(function)
+    with pytest.raises(NotImplementedError, match="may or may not"):
+        same_as_eager(lambda x: function(x.T))
