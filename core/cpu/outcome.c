@@ -95,9 +95,8 @@ uint64_t stitch__piece_run(stitch__outcome *outcome, stitch__piece piece, size_t
   uint64_t start_ns = stitch__now_ns();
   run_tiles(outcome, &piece, worker);
   uint64_t end_ns = stitch__now_ns();
-  uint32_t call =
-      execution->trace ? execution->lowered->ops.items[piece.site].origin : STITCH__NONE;
-  if (call < execution->program->calls.count)
+  uint32_t call = execution->lowered->ops.items[piece.site].origin;
+  if (execution->trace && call < execution->program->calls.count)
     execution->trace(execution->trace_user, call, worker, start_ns, end_ns);
   return end_ns - start_ns;
 }

@@ -80,8 +80,10 @@ static bool set_string(stitch__load *load, const stitch__elf *elf, appendix *add
                        ElfW(Dyn) * entry, const char *text) {
   size_t at =
       added->bytes.count ? added->bytes.count : (elf->header->e_phnum + 1U) * sizeof *elf->segments;
-  size_t end = text ? at + strlen(text) + 1 : 0;
-  if (!text || !STITCH__RESERVE(load->region.allocator, &added->bytes, end)) return false;
+  if (!text) return false;
+  size_t end = at + strlen(text) + 1;
+  if (!STITCH__RESERVE(load->region.allocator, &added->bytes, end) || !added->bytes.items)
+    return false;
   stpcpy(added->bytes.items + at, text);
   added->bytes.count = end;
   entry->d_un.d_val = added->address + at - stitch__elf_value(elf, DT_STRTAB);

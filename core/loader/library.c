@@ -174,16 +174,17 @@ static stitch_status map_copies(stitch__load *load, stitch__dso *root) {
   return status;
 }
 
-static stitch_status load_copies(stitch__load *load, stitch__dso *root) {
+static stitch_status load_copies(stitch__load *load, stitch__dso *root, void **out_handle) {
   STITCH__TRY(make_copies(load));
   stitch__host_state state;
   stitch__host_state_save(&state, state_at_risk(load));
   stitch_status status = map_copies(load, root);
   stitch__host_state_restore(&state);
+  if (status == STITCH_OK) *out_handle = root->made->map;
   return status;
 }
 
-static stitch_status load_in_place(stitch__load *load, const stitch__dso *root, void **out_handle) {
+static stitch_status load_in_place(stitch__load *load, stitch__dso *root, void **out_handle) {
   stitch__host_state state;
   stitch__host_state_save(&state, STITCH__KEEP_SIGNALS_AND_LOCALE);
   *out_handle = stitch__open_in_place(root->path, &root->status, STITCH__BINDING);
@@ -210,8 +211,8 @@ static stitch_status load_root(stitch__load *load, stitch__dso *root, void **out
   if (*out_handle) return STITCH_OK;
   STITCH__TRY(stitch__load_resolve(load));
   root->library = stitch__loaded_find(root->digest, root->path, &root->status);
-  if (!root->library && passes_file_limit(load)) return load_in_place(load, root, out_handle);
-  if (!root->library) STITCH__TRY(load_copies(load, root));
+  if (!root->library)
+    return (passes_file_limit(load) ? load_in_place : load_copies)(load, root, out_handle);
   *out_handle = root->library->map;
   return STITCH_OK;
 }

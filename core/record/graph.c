@@ -7,8 +7,8 @@ typedef struct builder {
   const stitch__site *sites;
   const stitch__plan *plan;
   const stitch_allocator *allocator;
-  uint32_t first_unsplit;       /* the site after the latest split */
-  STITCH__VECTOR(bool) awaited; /* of each command of the present site: a later one waits for it */
+  uint32_t first_unsplit; /* the site after the latest split */
+  bool *awaited;          /* of each command of the present site: a later one waits for it */
   bool has_failed;
 } builder;
 
@@ -36,7 +36,7 @@ static void follow_sites(builder *b, uint32_t site) {
 }
 
 static void follow_command(builder *b, uint32_t first_command, uint32_t command) {
-  b->awaited.items[command] = true;
+  b->awaited[command] = true;
   add_edge(b, first_command + command, STITCH__EDGE_FULL);
 }
 
@@ -60,10 +60,10 @@ static uint32_t add_entry(builder *b, uint32_t index) {
 static void add_exit(builder *b, uint32_t index, uint32_t first_command) {
   uint32_t count = b->sites[index].command_count, sinks = 0;
   for (uint32_t i = 0; i < count; i++)
-    sinks += !b->awaited.items[i];
+    sinks += !b->awaited[i];
   if (sinks < 2) return;
   for (uint32_t i = 0; i < count; i++)
-    if (!b->awaited.items[i]) follow_command(b, first_command, i);
+    if (!b->awaited[i]) follow_command(b, first_command, i);
   add_node(b, index, STITCH__NONE);
 }
 
@@ -80,7 +80,7 @@ static void add_site(builder *b, uint32_t index) {
       follow_command(b, first_command, i - 1);
     for (uint32_t j = 0; command->after && j < command->after_count; j++)
       follow_command(b, first_command, command->after[j]);
-    b->awaited.items[i] = false;
+    b->awaited[i] = false;
     add_node(b, index, i);
   }
   add_exit(b, index, first_command);
@@ -99,10 +99,10 @@ static bool reserve(builder *b, uint32_t site_count) {
   graph->nodes = STITCH__NEW(b->allocator, stitch__node, nodes);
   graph->site_start = STITCH__NEW(b->allocator, uint32_t, (size_t)site_count + 1);
   graph->edge_start = STITCH__NEW(b->allocator, uint32_t, nodes + 1);
+  b->awaited = STITCH__NEW(b->allocator, bool, longest);
   size_t edges = b->plan->predecessor_start[site_count] + nodes - site_count;
   return graph->nodes && graph->site_start && graph->edge_start &&
-         STITCH__RESERVE(b->allocator, &graph->edges, edges + 1) &&
-         STITCH__RESERVE(b->allocator, &b->awaited, longest);
+         STITCH__RESERVE(b->allocator, &graph->edges, edges + 1) && b->awaited;
 }
 
 bool stitch__graph_build(stitch__graph *graph, const stitch__site *sites, uint32_t site_count,
@@ -112,7 +112,7 @@ bool stitch__graph_build(stitch__graph *graph, const stitch__site *sites, uint32
   b.has_failed = !reserve(&b, site_count);
   for (uint32_t site = 0; site < site_count && !b.has_failed; site++)
     add_site(&b, site);
-  stitch__free(allocator, b.awaited.items);
+  stitch__free(allocator, b.awaited);
   return !b.has_failed;
 }
 

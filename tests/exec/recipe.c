@@ -227,6 +227,7 @@ static void select_elements(const elements *base, const step *s, int n, elements
     int at[MAX_RANK] = {0}, source = 0;
     for (int i = base->rank - 1, rest = element; i >= 0; i--) {
       int axis = s->kind == TRANSPOSE ? s->axes[i] : i;
+      /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a view with elements has no empty axis */
       at[axis] = positions[axis][rest % counts[axis]];
       rest /= counts[axis];
     }
