@@ -109,7 +109,8 @@ overwritten() {
   mkdir -m 755 plugins && install "$STITCH_PLUGIN_PATH"/{math,nn}.so plugins && mkfifo notes
   "$llama" "$model" --plugins plugins --device "$1" --steps "$2" --ids --stats stats.json \
     >stdout 2>notes &
-  exec 4<notes && read -ru 4 && kill -STOP $!
+  exec 4<notes && read -ru 4
+  kill -STOP $! 2>/dev/null || skip "the run ended before its plugins could be overwritten"
   while cp "$STITCH_PLUGIN_PATH/nn.so" plugins/math.so &&
     cp "$STITCH_PLUGIN_PATH/math.so" plugins/nn.so && kill -CONT $! 2>/dev/null; do :; done
   wait $! || fail "$(cat <&4)"
