@@ -1,19 +1,17 @@
 #include "cpu/outcome.h"
 #include "base/status.h"
-#include "cpu/wait.h"
 
 enum { TILE_BYTES = 1 << 16, STORED_BYTES_PER_NS = 16 }; /* of a copy or fill */
 
 void stitch__outcome_init(stitch__outcome *outcome, const stitch__execution *execution) {
   outcome->execution = execution;
   atomic_init(&outcome->failed_at, STITCH__NONE);
-  atomic_init(&outcome->locked, false);
+  atomic_init(&outcome->lock, 0);
 }
 
 void stitch__outcome_note(stitch__outcome *outcome, const stitch__piece *piece,
                           stitch_status status, const stitch_error *error) {
-  for (stitch__spinner spinner = {0}; atomic_exchange(&outcome->locked, true);)
-    stitch__spin(&spinner);
+  stitch__lock_acquire(&outcome->lock);
   uint32_t earliest = atomic_load(&outcome->failed_at);
   if (piece->position < earliest ||
       (piece->position == earliest && piece->first_tile < outcome->tile)) {
@@ -23,7 +21,7 @@ void stitch__outcome_note(stitch__outcome *outcome, const stitch__piece *piece,
     outcome->status = status;
     outcome->error = *error;
   }
-  atomic_store(&outcome->locked, false);
+  stitch__lock_release(&outcome->lock);
 }
 
 stitch_status stitch__outcome_report(stitch__outcome *outcome, stitch_error *error) {

@@ -17,7 +17,7 @@ typedef struct stitch__piece {
 typedef struct stitch__outcome {
   const stitch__execution *execution;
   _Atomic uint32_t failed_at; /* a position, or STITCH__NONE */
-  atomic_bool locked;         /* guards the rest */
+  stitch__lock lock;          /* guards the rest */
   uint32_t site;
   size_t tile;
   stitch_status status;
